@@ -1,0 +1,66 @@
+"""Embeddings for numerical features in tabular deep learning, for Keras 3.
+
+After Gorishniy, Rubachev and Babenko, "On Embeddings for Numerical Features in Tabular Deep
+Learning" (NeurIPS 2022).
+"""
+
+import importlib
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+from keras_numembed.binning.edges import compute_bin_edges
+from keras_numembed.layers.autodis_embedding import AutoDisEmbedding
+from keras_numembed.layers.dice_embedding import DICEEmbedding
+from keras_numembed.layers.fourier_features import FourierFeatures
+from keras_numembed.layers.linear_embedding import LinearEmbedding
+from keras_numembed.layers.nlinear import NLinear
+from keras_numembed.layers.numerical_embedding import NumericalEmbedding
+from keras_numembed.layers.one_blob_encoding import OneBlobEncoding
+from keras_numembed.layers.periodic import Periodic
+from keras_numembed.layers.piecewise_linear_embedding import PiecewiseLinearEmbedding
+from keras_numembed.layers.piecewise_linear_encoding import PiecewiseLinearEncoding
+from keras_numembed.layers.quantile_normalization import QuantileNormalization
+from keras_numembed.layers.target_scaling import TargetScaling
+from keras_numembed.layers.thermometer_encoding import ThermometerEncoding
+from keras_numembed.models.adaptation import adapt
+from keras_numembed.models.ensembling import ensemble
+from keras_numembed.models.mlp import build_mlp
+from keras_numembed.models.resnet import build_resnet
+from keras_numembed.models.transformer import build_transformer
+from keras_numembed.training.protocol import train
+
+if TYPE_CHECKING:
+    from keras_numembed import datasets
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "AutoDisEmbedding",
+    "DICEEmbedding",
+    "FourierFeatures",
+    "LinearEmbedding",
+    "NLinear",
+    "NumericalEmbedding",
+    "OneBlobEncoding",
+    "Periodic",
+    "PiecewiseLinearEmbedding",
+    "PiecewiseLinearEncoding",
+    "QuantileNormalization",
+    "TargetScaling",
+    "ThermometerEncoding",
+    "adapt",
+    "build_mlp",
+    "build_resnet",
+    "build_transformer",
+    "compute_bin_edges",
+    "datasets",
+    "ensemble",
+    "train",
+]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """Loads the submodules on first use."""
+    if name in ("datasets",):
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,37 @@
+"""Every line that differs between TensorFlow, JAX and PyTorch, each with its reason."""
+
+import contextlib
+from typing import Any
+
+import keras
+import numpy as np
+
+_STEPS_PER_CALL = 16
+
+
+def read_eagerly(variable: Any) -> np.ndarray | None:
+    """Returns a variable's value even while a graph is traced, or None where it has none."""
+    backend = keras.backend.backend()
+    scope: Any = contextlib.nullcontext()
+    if backend == "tensorflow":
+        import tensorflow as tf
+
+        scope = tf.init_scope()  # Steps out of the graph.
+    with scope:
+        value = variable.value
+        if backend == "jax":
+            import jax
+
+            if isinstance(value, jax.core.Tracer):
+                return None
+        if backend == "torch" and value.is_meta:
+            return None
+        return np.asarray(keras.ops.convert_to_numpy(value))
+
+
+def quick_compile_options(steps_per_epoch: int) -> dict[str, Any]:
+    """Returns the `compile` arguments that train quickest on this backend."""
+    # Keras's cost for each call is a large part of a small model's step. Grouping steps costs
+    # another compilation, which a short epoch does not repay, and PyTorch gains nothing.
+    is_grouped = keras.backend.backend() != "torch" and steps_per_epoch >= 2 * _STEPS_PER_CALL
+    return {"steps_per_execution": _STEPS_PER_CALL if is_grouped else 1}

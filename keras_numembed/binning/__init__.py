@@ -1,0 +1,1 @@
+"""Reading input and finding bin edges, in NumPy."""

@@ -1,0 +1,43 @@
+"""The statistics that the normalising layers hold."""
+
+import numpy as np
+from scipy.special import ndtri
+
+from keras_numembed.binning.edges import merge_edges
+from keras_numembed.binning.reading import Rows
+from keras_numembed.binning.sorting import map_columns, sort_with_weights
+
+
+def normal_scores(rows: Rows, max_landmarks: int) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Returns, for each column, some of its values and the normal score of each one's rank."""
+
+    def fit(column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        values, cumulative = sort_with_weights(column, rows.weight)
+        if len(values) == 0:
+            return np.zeros(1), np.zeros(1)
+        if cumulative is None:
+            cumulative = np.arange(len(values) + 1)
+        count = min(max(len(values) // 30, 10), max_landmarks)
+        positions = np.linspace(0, cumulative[-1], count)
+        chosen = np.searchsorted(cumulative, positions).clip(1, len(values)) - 1
+        landmarks = merge_edges(values[chosen])
+        below = cumulative[np.searchsorted(values, landmarks)]
+        up_to = cumulative[np.searchsorted(values, landmarks, "right")]
+        return landmarks, ndtri(np.clip((below + up_to) / (2 * cumulative[-1]), 1e-7, 1 - 1e-7))
+
+    return map_columns(fit, rows.x)
+
+
+def moments(x: np.ndarray, weight: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the mean and the standard deviation of each column's finite values."""
+
+    def fit(column: np.ndarray) -> tuple[float, float]:
+        finite = np.isfinite(column)
+        if not finite.any():
+            return 0.0, 0.0
+        values, weights = column[finite].astype(float), None if weight is None else weight[finite]
+        mean = values[0] + np.average(values - values[0], weights=weights)
+        return mean, np.sqrt(np.average((values - mean) ** 2, weights=weights))
+
+    mean, deviation = np.transpose(map_columns(fit, x))
+    return mean, deviation

@@ -1,0 +1,133 @@
+"""The base of layers whose state comes from data."""
+
+from typing import Any
+
+import keras
+import numpy as np
+
+from keras_numembed.backends import read_eagerly
+from keras_numembed.binning.diagnostics import (
+    finite_range,
+    warn_about_columns,
+    warn_about_constants,
+)
+from keras_numembed.binning.reading import Rows
+from keras_numembed.binning.sampling import collect_rows, is_stream, limit_rows
+from keras_numembed.layers.base import FeatureLayer, Shape, Tensor
+
+
+class AdaptiveLayer(FeatureLayer):
+    """A layer with an `adapt` method.
+
+    The state lives in non-trainable weights whose shapes do not depend on the data, so it
+    survives every way of saving, and compiled functions see a later `adapt`. It is NaN until
+    then. Subclasses add it with `add_state` and define `compute_state`.
+    """
+
+    max_samples: int | None = None
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        # On JAX, an error raised while `predict` is traced leaves the model without weights.
+        # While a child is unbuilt, Keras first makes a harmless checking pass, where `call`
+        # can raise safely. This weightless child stays unbuilt until the state is seen.
+        self._adapted_check = keras.layers.Identity(name="adapted_check")
+        self._adapted_check.built = False
+
+    @property
+    def uses_target(self) -> bool:
+        """Whether the state depends on y."""
+        return False
+
+    @property
+    def is_fixed(self) -> bool:
+        """Whether the state was given to the constructor."""
+        return False
+
+    def compute_state(self, rows: Rows, task: str | None) -> list[np.ndarray]:
+        """Returns the value of each state weight, in the order in which they were added."""
+        raise NotImplementedError
+
+    def add_state(self, name: str, shape: Shape, value: Any = np.nan) -> keras.Variable:
+        """Adds a weight for `adapt` to fill."""
+        initial = np.broadcast_to(value, shape).astype(np.float32)  # type: ignore[arg-type]
+        state = self.add_float32_weight(
+            name, shape, lambda shape, dtype: keras.ops.convert_to_tensor(initial), trainable=False
+        )
+        self._state_names = (*getattr(self, "_state_names", ()), name)
+        return state
+
+    @property
+    def state(self) -> list[keras.Variable]:
+        """The weights that `adapt` fills."""
+        names = getattr(self, "_state_names", ())
+        return [weight for weight in self.non_trainable_weights if weight.name in names]
+
+    @property
+    def is_adapted(self) -> bool:
+        """Whether the layer has its state, from `adapt`, loaded weights or its constructor."""
+        return self.is_fixed or (self.built and not np.isnan(read_eagerly(self.state[0])).any())
+
+    def adapt(
+        self, x: Any, y: Any = None, *, sample_weight: Any = None, steps: int | None = None
+    ) -> None:
+        """Sets the layer's state from training rows, replacing any earlier state.
+
+        Args:
+            x: An array, tensor, nested list or DataFrame of shape (..., features), or a
+                dataset or iterable of x, (x, y) or (x, y, weight) batches.
+            y: The target. Only tree bins use it.
+            sample_weight: One weight a row.
+            steps: The most batches to read from a dataset. An endless one needs it.
+        """
+        rows = self.read(x, y, sample_weight, steps)
+        self.adapt_rows(rows)
+        warn_about_columns(
+            ~np.isfinite(rows.x).all(axis=0),
+            rows.names,
+            f"have missing or infinite values. `{self.name}` adapts on the others and passes "
+            "NaN on; `NumericalEmbedding` learns an embedding for it",
+        )
+
+    def read(self, x: Any, y: Any, sample_weight: Any, steps: int | None) -> Rows:
+        """Reads the arguments of `adapt`, and warns of constant columns."""
+        y = y if self.uses_target or is_stream(x, y) else None
+        rows = collect_rows(x, y, sample_weight, steps=steps, max_samples=self.max_samples)
+        warn_about_constants(np.greater_equal(*finite_range(rows.x)), rows.names)
+        return rows
+
+    def adapt_rows(self, rows: Rows, task: str | None = None) -> None:
+        """Adapts on rows already read. A refusal leaves the layer as it was."""
+        if self.is_fixed:
+            raise ValueError(f"`{self.name}` was given `bin_edges`, which `adapt` cannot change.")
+        count = rows.x.shape[1]
+        self.check_columns(count)
+        values = self.compute_state(limit_rows(rows, self.max_samples), task)
+        if not self.built:
+            self.build((None, count))
+        self.set_state(values)
+
+    def set_state(self, values: list[np.ndarray]) -> None:
+        """Writes the state weights."""
+        for weight, value in zip(self.state, values, strict=True):
+            weight.assign(value.astype(np.float32))
+        self._adapted_check.built = self.is_adapted
+
+    def load_own_variables(self, store: Any) -> None:
+        super().load_own_variables(store)
+        self._adapted_check.built = self.is_adapted
+
+    def call(self, inputs: Tensor) -> Tensor:
+        # `set_weights` fills the state unannounced, so ask the weight itself.
+        if not self._adapted_check.built and read_eagerly(self.state[0]) is not None:
+            self.require_adapted()
+            self._adapted_check.built = True
+        return super().call(inputs)
+
+    def require_adapted(self) -> None:
+        """Raises unless the layer has its state."""
+        if not self.is_adapted:
+            raise ValueError(
+                f"`{self.name}` is not adapted. Call `adapt` first, on the training rows: "
+                "`keras_numembed.adapt(model, x, y)` or `layer.adapt(x, y)`."
+            )

@@ -1,0 +1,53 @@
+"""The paper's Equation 2."""
+
+import math
+from typing import Any
+
+import keras
+from keras import ops
+
+from keras_numembed.arguments import check_float, check_int
+from keras_numembed.layers.base import FeatureLayer, Tensor, register
+
+
+@register
+class Periodic(FeatureLayer):
+    """Embeds each feature as sines and cosines of trainable frequencies.
+
+    `f(x) = [sin(v), cos(v)]`, with `v = 2 * pi * c * x`. It needs normalised input.
+
+    Args:
+        num_frequencies: The number of frequencies `c` of each feature.
+        sigma: The standard deviation of the initial frequencies, and the option most worth
+            tuning. Too small is safe; too large hurts.
+
+    Shapes:
+        (..., features) to (..., features, 2 * num_frequencies).
+
+    Example:
+        >>> tuple(Periodic(8, sigma=0.1)(np.zeros((5, 3))).shape)
+        (5, 3, 16)
+
+    Reference:
+        Gorishniy, Rubachev and Babenko (2022), section 3.3.
+    """
+
+    def __init__(self, num_frequencies: int = 48, *, sigma: float = 0.01, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.num_frequencies = check_int("num_frequencies", num_frequencies)
+        self.sigma = check_float("sigma", sigma)
+
+    @property
+    def width(self) -> int:
+        return 2 * self.num_frequencies
+
+    def build_features(self, num_features: int) -> None:
+        self.frequencies = self.add_float32_weight(
+            "frequencies",
+            (num_features, self.num_frequencies),
+            keras.initializers.RandomNormal(stddev=self.sigma),
+        )
+
+    def transform(self, x: Tensor) -> Tensor:
+        angles = ops.expand_dims(x, -1) * (self.frequencies * (2 * math.pi))
+        return ops.concatenate([ops.sin(angles), ops.cos(angles)], axis=-1)

@@ -1,0 +1,116 @@
+"""A per-feature linear map of the piecewise linear encoding."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+from keras import ops
+
+from keras_numembed.arguments import check_choice, check_int
+from keras_numembed.layers.base import FanUniform, Tensor, per_feature_matmul, register
+from keras_numembed.layers.binned import BinnedLayer
+
+_MIN_BINS_FOR_LOOKUP = 64
+
+
+@register
+class PiecewiseLinearEmbedding(BinnedLayer):
+    """`PiecewiseLinearEncoding` followed by `NLinear`, in one faster layer.
+
+    `f(x) = bias + sum(e[t] * kernel[t])`. Since `e` is ones, one fraction and zeros, the sum is
+    also a row of the kernel's running sum plus a fraction of one row. That lookup costs the
+    same however many bins there are.
+
+    Args:
+        embedding_dim: The length of each feature's vector.
+        num_bins: The most bins a feature gets from `adapt`: 48 unless `bin_edges` is given.
+        bin_edges: One rising array of edges a feature, in place of `num_bins` and `adapt`.
+        clip: Whether to hold the first and last bins to [0, 1] too.
+        residual: Whether to add `slope * x` and start the kernel at zero, so that training
+            begins from a linear embedding. It needs normalised input.
+        activation: Applied to the result.
+        form: `"dense"` forms the encoding and `"lookup"` does not; `"auto"` chooses by shape.
+            They have the same weights, values and gradients.
+        **kwargs: The other options of `compute_bin_edges`, and those of any Keras layer.
+
+    Shapes:
+        (..., features) to (..., features, embedding_dim).
+
+    Example:
+        >>> x = np.random.default_rng(0).normal(size=(100, 3))
+        >>> layer = PiecewiseLinearEmbedding(16, num_bins=8, activation="relu")
+        >>> layer.adapt(x)
+        >>> tuple(layer(x).shape)
+        (100, 3, 16)
+
+    Reference:
+        Gorishniy, Rubachev and Babenko (2022), section 3.2. The residual form is from
+        Gorishniy, Kotelnikov and Babenko (2025).
+    """
+
+    def __init__(
+        self,
+        embedding_dim: int,
+        *,
+        num_bins: int | None = None,
+        bin_edges: Sequence[Any] | None = None,
+        clip: bool = False,
+        residual: bool = False,
+        activation: Any = None,
+        form: str = "auto",
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(num_bins, bin_edges=bin_edges, **kwargs)
+        self.embedding_dim = check_int("embedding_dim", embedding_dim)
+        self.clip = bool(clip)
+        self.residual = bool(residual)
+        self.activation = keras.activations.get(activation)
+        self.form = check_choice("form", form, ("auto", "dense", "lookup"))
+
+    @property
+    def width(self) -> int:
+        return self.embedding_dim
+
+    @property
+    def bounds_input(self) -> bool:
+        return self.clip and not self.residual
+
+    @property
+    def uses_lookup(self) -> bool:
+        """Whether the layer skips forming the encoding."""
+        if self.form == "auto":
+            return self.num_bins >= max(_MIN_BINS_FOR_LOOKUP, self.embedding_dim)
+        return self.form == "lookup"
+
+    def build_features(self, num_features: int) -> None:
+        super().build_features(num_features)
+        bins, width = self.num_bins, self.embedding_dim
+        self.kernel = self.add_float32_weight(
+            "kernel", (num_features, bins, width), "zeros" if self.residual else FanUniform(bins)
+        )
+        self.bias = self.add_float32_weight(
+            "bias", (num_features, width), FanUniform(width if self.residual else bins)
+        )
+        if self.residual:
+            self.slope = self.add_float32_weight("slope", (num_features, width), FanUniform(width))
+
+    def transform(self, x: Tensor) -> Tensor:
+        outputs = self._look_up(x) if self.uses_lookup else self._multiply(x)
+        if self.residual:
+            outputs = outputs + ops.expand_dims(x, -1) * self.slope
+        return self.activation(outputs)
+
+    def _multiply(self, x: Tensor) -> Tensor:
+        encoded = ops.cast(self.bins.fractions(x, self.clip), self.compute_dtype)
+        product = per_feature_matmul(encoded, ops.cast(self.kernel, self.compute_dtype))
+        return ops.cast(product, "float32") + self.bias
+
+    def _look_up(self, x: Tensor) -> Tensor:
+        index, fraction = self.bins.locate(x, self.clip)
+        kernel = ops.convert_to_tensor(self.kernel)
+        at_start = ops.cumsum(kernel, axis=1) - kernel + ops.expand_dims(self.bias, 1)
+        start, step = (
+            ops.take(ops.reshape(table, (-1, self.embedding_dim)), index, axis=0)
+            for table in (at_start, kernel)
+        )
+        return start + ops.expand_dims(fraction, -1) * step

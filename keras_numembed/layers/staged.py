@@ -1,0 +1,42 @@
+"""The base of layers that run other layers in turn and deal with missing values for them."""
+
+from typing import Any
+
+import keras
+from keras import ops
+
+from keras_numembed.layers.base import FeatureLayer, Shape, Tensor
+
+
+class StagedLayer(FeatureLayer):
+    """Runs `stages`, the first of which is a `FeatureLayer`."""
+
+    stages: list[keras.layers.Layer]
+
+    def __init__(self, *, allow_missing: bool, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.allow_missing = bool(allow_missing)
+
+    def build_stages(self, num_features: int) -> Shape:
+        """Builds the stages and returns the last one's output shape."""
+        shape: Shape = (None, num_features)
+        for stage in self.stages:
+            if not stage.built:
+                stage.build(shape)
+            shape = stage.compute_output_shape(shape)
+        return shape
+
+    def run_stages(self, x: Tensor) -> Tensor:
+        """Returns the last stage's output."""
+        for stage in self.stages:
+            x = stage(x)
+        return x
+
+    def replace_missing(self, x: Tensor, *, keep_infinite: bool) -> tuple[Tensor, Tensor]:
+        """Returns x with a harmless value for each missing one, and where those are.
+
+        Masking only the output would still let NaN into the gradients.
+        """
+        missing = ops.isnan(x) if keep_infinite else ops.logical_not(ops.isfinite(x))
+        stand_in = self.stages[0].missing_stand_in() if self.stages else 0.0
+        return ops.where(missing, stand_in, x), missing

@@ -1,0 +1,58 @@
+"""Bringing a network's output to the target's units."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from keras_numembed.binning.reading import Rows, read_target
+from keras_numembed.binning.sampling import collect_rows, is_stream
+from keras_numembed.layers.base import Tensor, register
+from keras_numembed.layers.rescaling import MomentLayer
+
+
+@register
+class TargetScaling(MomentLayer):
+    """Maps a standardised prediction to the target's units: `x * deviation + mean`.
+
+    As a model's last layer, it lets the network learn a standardised target while `fit` and
+    `predict` use the raw one. A constant target is predicted exactly.
+
+    Shapes:
+        (..., outputs), unchanged. The output is float32 under any dtype policy.
+
+    Example:
+        >>> layer = TargetScaling()
+        >>> layer.adapt([10.0, 30.0])
+        >>> keras.ops.convert_to_numpy(layer(np.array([[0.0], [1.0]]))).tolist()
+        [[20.0], [30.0]]
+    """
+
+    def adapt(
+        self, x: Any, y: Any = None, *, sample_weight: Any = None, steps: int | None = None
+    ) -> None:
+        """Sets the mean and standard deviation from the training target.
+
+        Args:
+            x: The target, of shape (rows,) or (..., outputs), or a dataset of (x, y) or
+                (x, y, weight) batches.
+            y: The target, if `x` holds the features, as for the other layers.
+            sample_weight: One weight a row.
+            steps: The most batches to read from a dataset.
+        """
+        if y is None and not is_stream(x):
+            x = read_target(x)
+            x = x[:, None] if x.ndim == 1 else x
+        rows = collect_rows(x, y, sample_weight, steps=steps)
+        self.adapt_rows(rows if rows.y is None else self.target_rows(rows))
+
+    @staticmethod
+    def target_rows(rows: Rows) -> Rows:
+        """Returns rows whose columns are the target's."""
+        if rows.y is None or rows.y.dtype.kind not in "biuf":
+            received = None if rows.y is None else rows.y.dtype
+            raise ValueError(f"`TargetScaling` needs a numeric target `y`. Received: {received}")
+        return replace(rows, x=rows.y.reshape(len(rows.y), -1).astype(np.float32), names=None)
+
+    def transform(self, x: Tensor) -> Tensor:
+        return x * self.deviation + self.mean

@@ -1,0 +1,1 @@
+"""The builders, and what works on a whole model."""

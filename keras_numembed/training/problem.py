@@ -1,0 +1,113 @@
+"""What a model is trained for: its loss, its score and the form of its target."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import keras
+import numpy as np
+
+from keras_numembed.binning.reading import read_features, read_target, read_weights
+from keras_numembed.binning.scaling import moments
+from keras_numembed.binning.targets import infer_task, is_one_hot
+from keras_numembed.models.inputs import count_rows, read_inputs
+from keras_numembed.models.outputs import output_activation, task_of
+
+
+def score_name(task: str) -> str:
+    """Returns the name of the paper's score for a task."""
+    return "rmse" if task == "regression" else "accuracy"
+
+
+@dataclass(frozen=True)
+class Split:
+    """Checked arrays, ready for `fit`."""
+
+    x: Any
+    y: np.ndarray
+    weight: np.ndarray | None
+
+
+class Problem:
+    """A task together with the width and activation of a model's output."""
+
+    def __init__(self, model: keras.Model, inputs: Any, y: Any, task: str | None) -> None:
+        specs = keras.tree.map_structure(
+            lambda array: keras.KerasTensor((None, *array.shape[1:]), array.dtype.name), inputs
+        )
+        outputs = getattr(model, "outputs", None) or keras.tree.flatten(model(specs))
+        if len(outputs) != 1 or len(outputs[0].shape) != 2:
+            raise ValueError(
+                "`train` needs a model with one output of shape (rows, outputs). "
+                f"Received: {[output.shape for output in outputs]}"
+            )
+        self.units = outputs[0].shape[-1]
+        self.from_logits = output_activation(model) is None
+        task = task_of(model, task)
+        if task is None:
+            target = read_target(y)
+            task = infer_task(target[:, 0] if target.shape[1:] == (1,) else target)
+            is_binary = task == "binary" and np.isin(target, (0, 1)).all()
+            if self.units == 1 and not is_binary and target.dtype.kind not in "US":
+                task = "regression"
+        if task != "regression":
+            task = "binary" if self.units == 1 else "multiclass"
+        self.task = task
+
+    def read_split(self, model: keras.Model, x: Any, y: Any, weight: Any, prefix: str) -> Split:
+        """Checks one split. `prefix` says which, in errors."""
+        inputs = read_inputs(model, x, f"{prefix}x")
+        target = read_target(y, f"{prefix}y")
+        if weight is not None:
+            weight = read_weights(weight, f"{prefix}sample_weight")
+            weight = weight[:, 0] if weight.shape[1:] == (1,) else weight
+        count = count_rows(inputs)
+        for name, array, ranks in (("y", target, (1, 2)), ("sample_weight", weight, (1,))):
+            if array is not None and (array.ndim not in ranks or len(array) != count):
+                raise ValueError(
+                    f"`{prefix}{name}` must have one entry for each of the {count} rows of "
+                    f"`{prefix}x`. Received: shape {array.shape}"
+                )
+        return Split(inputs, self._shape_target(target.reshape(count, -1), f"{prefix}y"), weight)
+
+    def compile_arguments(self, training: Split) -> dict[str, Any]:
+        """Returns the loss and the score, as `compile` takes them."""
+        name = score_name(self.task)
+        if self.task == "regression":
+            # The paper's loss is on the standardised target, whatever the target's units.
+            variance = np.mean(moments(training.y, training.weight)[1] ** 2)
+            return {
+                "loss": keras.losses.MeanSquaredError(),
+                "loss_weights": float(1 / variance) if variance else 1.0,
+                "weighted_metrics": [keras.metrics.RootMeanSquaredError(name)],
+            }
+        if self.task == "binary":
+            threshold = 1e-30 if self.from_logits else 0.5  # Keras refuses a threshold of 0.
+            return {
+                "loss": keras.losses.BinaryCrossentropy(self.from_logits),
+                "weighted_metrics": [keras.metrics.BinaryAccuracy(name, threshold=threshold)],
+            }
+        return {
+            "loss": keras.losses.SparseCategoricalCrossentropy(self.from_logits),
+            "weighted_metrics": [keras.metrics.SparseCategoricalAccuracy(name)],
+        }
+
+    def _shape_target(self, y: np.ndarray, name: str) -> np.ndarray:
+        is_numeric = y.dtype.kind in "biuf"
+        if self.task == "regression":
+            if not is_numeric or y.shape[1] != self.units:
+                raise ValueError(
+                    f"For regression, `{name}` must hold {self.units} number(s) a row, as the "
+                    f"model gives. Received: shape {y.shape} and dtype {y.dtype}"
+                )
+            return read_features(y, name)
+        classes = max(self.units, 2)
+        if y.shape[1] == classes and is_one_hot(y):
+            y = y.argmax(axis=1)[:, None]
+        bad = y[~np.isin(y, np.arange(classes))] if is_numeric else y.ravel()
+        if y.shape[1] != 1 or bad.size:
+            received = repr(bad[0].item()) if bad.size else f"shape {y.shape}"
+            raise ValueError(
+                f"For task={self.task!r}, `{name}` must hold class codes from 0 to {classes - 1}; "
+                f"scikit-learn's `LabelEncoder` makes them. Received: {received}"
+            )
+        return y.astype(np.float32) if self.task == "binary" else y[:, 0].astype(np.int32)

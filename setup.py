@@ -1,0 +1,45 @@
+"""Package metadata."""
+
+import re
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+ROOT = Path(__file__).parent
+
+
+def read(name: str) -> str:
+    return (ROOT / name).read_text(encoding="utf-8")
+
+
+EXTRAS = {
+    "jax": ["jax"],
+    "torch": ["torch"],
+    "tpe": ["optuna>=4"],
+    "benchmarks": [
+        "psutil",
+        "rtdl_num_embeddings==0.0.12",
+        "rtdl_revisiting_models==0.0.2",
+    ],
+    "test": ["hypothesis", "mypy", "pandas", "polars", "pytest", "pytest-xdist", "ruff"],
+}
+EXTRAS["dev"] = sorted({name for names in EXTRAS.values() for name in names})
+
+setup(
+    name="keras-numembed",
+    version=re.findall(r'__version__ = "(.+)"', read("keras_numembed/__init__.py"))[0],
+    description="Embeddings for numerical features in tabular deep learning, for Keras 3",
+    long_description=read("README.md"),
+    long_description_content_type="text/markdown",
+    license="MIT",
+    packages=find_packages(include=["keras_numembed*"]),
+    package_data={"keras_numembed": ["py.typed"]},
+    python_requires=">=3.10",
+    install_requires=re.findall(r"^[^#\s].*", read("requirements.txt"), re.MULTILINE),
+    extras_require=EXTRAS,
+    classifiers=[
+        "Programming Language :: Python :: 3",
+        "Topic :: Scientific/Engineering :: Artificial Intelligence",
+        "Typing :: Typed",
+    ],
+)
