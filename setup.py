@@ -15,7 +15,7 @@ def read(name: str) -> str:
 EXTRAS = {
     "jax": ["jax"],
     "torch": ["torch"],
-    "tpe": ["optuna>=4"],
+    "tuning": ["optuna>=4", "pandas"],
     "benchmarks": [
         "psutil",
         "rtdl_num_embeddings==0.0.12",

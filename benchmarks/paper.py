@@ -82,7 +82,7 @@ def find_edges(model: str, options: dict[str, Any], data: kne.datasets.Dataset) 
 
 
 def build(model: str, options: dict[str, Any], table: dict[str, Any], edges: Any) -> keras.Model:
-    """Builds a model from its name and hyperparameters. `table` is a dataset's `model_arguments`."""
+    """Builds a model from its name and hyperparameters. `table` is `data.model_arguments`."""
     backbone, kind, encoding = parse_name(model)
     builder = BUILDERS[backbone]
     options = {k: v for k, v in options.items() if k not in BIN_OPTIONS + TRAINING_OPTIONS}

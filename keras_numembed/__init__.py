@@ -24,13 +24,14 @@ from keras_numembed.layers.target_scaling import TargetScaling
 from keras_numembed.layers.thermometer_encoding import ThermometerEncoding
 from keras_numembed.models.adaptation import adapt
 from keras_numembed.models.ensembling import ensemble
+from keras_numembed.models.fusion import fuse
 from keras_numembed.models.mlp import build_mlp
 from keras_numembed.models.resnet import build_resnet
 from keras_numembed.models.transformer import build_transformer
 from keras_numembed.training.protocol import train
 
 if TYPE_CHECKING:
-    from keras_numembed import datasets
+    from keras_numembed import datasets, tuning
 
 __version__ = "0.1.0"
 
@@ -55,12 +56,14 @@ __all__ = [
     "compute_bin_edges",
     "datasets",
     "ensemble",
+    "fuse",
     "train",
+    "tuning",
 ]
 
 
 def __getattr__(name: str) -> ModuleType:
     """Loads the submodules on first use."""
-    if name in ("datasets",):
+    if name in ("datasets", "tuning"):
         return importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

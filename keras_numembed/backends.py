@@ -35,3 +35,21 @@ def quick_compile_options(steps_per_epoch: int) -> dict[str, Any]:
     # another compilation, which a short epoch does not repay, and PyTorch gains nothing.
     is_grouped = keras.backend.backend() != "torch" and steps_per_epoch >= 2 * _STEPS_PER_CALL
     return {"steps_per_execution": _STEPS_PER_CALL if is_grouped else 1}
+
+
+def release_compiled_functions() -> None:
+    """Frees the code compiled for earlier models, which JAX would keep for good."""
+    if keras.backend.backend() == "jax":
+        import jax
+
+        jax.clear_caches()
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """Recognises each backend's way of saying that an allocation failed."""
+    names = ("MemoryError", "OutOfMemoryError", "ResourceExhaustedError")
+    text = str(error).lower()
+    phrases = ("resource_exhausted", "out of memory", "can't allocate memory")
+    return any(kind.__name__ in names for kind in type(error).__mro__) or any(
+        phrase in text for phrase in phrases
+    )

@@ -26,11 +26,25 @@ class Split:
     y: np.ndarray
     weight: np.ndarray | None
 
+    def as_keywords(self) -> dict[str, Any]:
+        """Returns the arguments of `fit` or `evaluate`, with weights that average 1."""
+        if self.weight is None:
+            return {"x": self.x, "y": self.y}
+        weight = (self.weight / self.weight.mean()).astype(np.float32)
+        return {"x": self.x, "y": self.y, "sample_weight": weight}
 
+
+@dataclass(frozen=True)
 class Problem:
     """A task together with the width and activation of a model's output."""
 
-    def __init__(self, model: keras.Model, inputs: Any, y: Any, task: str | None) -> None:
+    task: str
+    units: int
+    from_logits: bool = False
+
+    @classmethod
+    def infer(cls, model: keras.Model, inputs: Any, y: Any, task: str | None) -> "Problem":
+        """Takes the task that was given, else the one that the model implies, else y's."""
         specs = keras.tree.map_structure(
             lambda array: keras.KerasTensor((None, *array.shape[1:]), array.dtype.name), inputs
         )
@@ -40,18 +54,17 @@ class Problem:
                 "`train` needs a model with one output of shape (rows, outputs). "
                 f"Received: {[output.shape for output in outputs]}"
             )
-        self.units = outputs[0].shape[-1]
-        self.from_logits = output_activation(model) is None
+        units = outputs[0].shape[-1]
         task = task_of(model, task)
         if task is None:
             target = read_target(y)
             task = infer_task(target[:, 0] if target.shape[1:] == (1,) else target)
             is_binary = task == "binary" and np.isin(target, (0, 1)).all()
-            if self.units == 1 and not is_binary and target.dtype.kind not in "US":
+            if units == 1 and not is_binary and target.dtype.kind not in "US":
                 task = "regression"
         if task != "regression":
-            task = "binary" if self.units == 1 else "multiclass"
-        self.task = task
+            task = "binary" if units == 1 else "multiclass"
+        return cls(task, units, from_logits=output_activation(model) is None)
 
     def read_split(self, model: keras.Model, x: Any, y: Any, weight: Any, prefix: str) -> Split:
         """Checks one split. `prefix` says which, in errors."""
@@ -69,27 +82,34 @@ class Problem:
                 )
         return Split(inputs, self._shape_target(target.reshape(count, -1), f"{prefix}y"), weight)
 
-    def compile_arguments(self, training: Split) -> dict[str, Any]:
-        """Returns the loss and the score, as `compile` takes them."""
-        name = score_name(self.task)
+    def read_held_out(self, model: keras.Model, data: Any, name: str) -> Split:
+        """Checks the argument `<name>_data`."""
+        if not isinstance(data, tuple | list) or len(data) not in (2, 3):
+            raise ValueError(
+                f"`{name}_data` must be (x, y) or (x, y, sample_weight). "
+                f"Received: {type(data).__name__}"
+            )
+        x, y, weight = (*data, None)[:3]
+        return self.read_split(model, x, y, weight, f"{name} ")
+
+    def loss_and_score(self) -> tuple[keras.losses.Loss, keras.metrics.Metric]:
+        """Returns the paper's loss and score for the task."""
+        name, losses, metrics = score_name(self.task), keras.losses, keras.metrics
         if self.task == "regression":
-            # The paper's loss is on the standardised target, whatever the target's units.
-            variance = np.mean(moments(training.y, training.weight)[1] ** 2)
-            return {
-                "loss": keras.losses.MeanSquaredError(),
-                "loss_weights": float(1 / variance) if variance else 1.0,
-                "weighted_metrics": [keras.metrics.RootMeanSquaredError(name)],
-            }
+            return losses.MeanSquaredError(), metrics.RootMeanSquaredError(name)
         if self.task == "binary":
             threshold = 1e-30 if self.from_logits else 0.5  # Keras refuses a threshold of 0.
-            return {
-                "loss": keras.losses.BinaryCrossentropy(self.from_logits),
-                "weighted_metrics": [keras.metrics.BinaryAccuracy(name, threshold=threshold)],
-            }
-        return {
-            "loss": keras.losses.SparseCategoricalCrossentropy(self.from_logits),
-            "weighted_metrics": [keras.metrics.SparseCategoricalAccuracy(name)],
-        }
+            accuracy = metrics.BinaryAccuracy(name, threshold=threshold)
+            return losses.BinaryCrossentropy(self.from_logits), accuracy
+        accuracy = metrics.SparseCategoricalAccuracy(name)
+        return losses.SparseCategoricalCrossentropy(self.from_logits), accuracy
+
+    def loss_weight(self, training: Split) -> float:
+        """Returns the factor that puts the squared error on the standardised target."""
+        if self.task != "regression":
+            return 1.0
+        variance = np.mean(moments(training.y, training.weight)[1] ** 2)
+        return float(1 / variance) if variance else 1.0
 
     def _shape_target(self, y: np.ndarray, name: str) -> np.ndarray:
         is_numeric = y.dtype.kind in "biuf"

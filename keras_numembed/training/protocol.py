@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from typing import Any
 
 import keras
-import numpy as np
 
-from keras_numembed.arguments import check_choice, check_count, check_float, check_int
+from keras_numembed.arguments import check_choice, check_count, check_int
 from keras_numembed.backends import quick_compile_options
 from keras_numembed.binning.diagnostics import warn
 from keras_numembed.binning.sampling import is_stream
 from keras_numembed.models.adaptation import adapt_layers, missing_value_problem, unchanged_on_error
 from keras_numembed.models.inputs import input_names, is_input_list, read_inputs
 from keras_numembed.training.callbacks import EpochProgress, KeepBest
+from keras_numembed.training.optimization import compile_model, make_optimizer
 from keras_numembed.training.problem import Problem, Split, score_name
 
 MAX_EPOCHS = 1000
@@ -89,10 +89,10 @@ def train(
         raise ValueError("`train` needs `validation_data` to know when to stop, or else `epochs`.")
     epochs = MAX_EPOCHS if epochs is None else check_count("epochs", epochs)
     check_int("initial_epoch", initial_epoch, 0, epochs - 1)
-    optimizer = _adamw(learning_rate, weight_decay)
+    optimizer = make_optimizer(learning_rate, weight_decay)
 
     names, inputs = input_names(model, x), read_inputs(model, x)
-    problem = Problem(model, inputs, y, task)
+    problem = Problem.infer(model, inputs, y, task)
     training = problem.read_split(model, inputs, y, sample_weight, "")
     validation = _read_validation(model, problem, validation_data, names)
     rows = len(training.y)
@@ -113,14 +113,17 @@ def train(
             if message := missing_value_problem(model, split.x, names):
                 raise ValueError(message)
 
-    exempt = [weight for weight in model.trainable_weights if not weight.name.endswith("kernel")]
-    optimizer.exclude_from_weight_decay(var_list=exempt)
-    arguments = problem.compile_arguments(training)
-    arguments["weighted_metrics"] += metrics
-    model.compile(optimizer, **arguments, **quick_compile_options(math.ceil(rows / batch_size)))
+    compile_model(
+        model,
+        problem,
+        optimizer,
+        metrics,
+        loss_weights=problem.loss_weight(training),
+        **quick_compile_options(math.ceil(rows / batch_size)),
+    )
     history = model.fit(
-        **dict(zip(("x", "y", "sample_weight"), _fit_arrays(training), strict=False)),
-        validation_data=validation and _fit_arrays(validation),
+        **training.as_keywords(),
+        validation_data=validation and tuple(validation.as_keywords().values()),
         batch_size=batch_size,
         validation_batch_size=max(batch_size, 1024),
         epochs=epochs,
@@ -148,24 +151,16 @@ def paper_batch_size(rows: int) -> int:
     return 128 if rows < 10_000 else 256 if rows < 30_000 else 512 if rows < 100_000 else 1024
 
 
-def direction_of(monitor: str, mode: str | None = None) -> str:
+def direction_of(monitor: str, mode: str | None, argument: str = "mode") -> str:
     """Returns `"min"` or `"max"`: which way a metric improves."""
     if mode is not None:
-        return check_choice("mode", mode, ("min", "max"))
+        return check_choice(argument, mode, ("min", "max"))
     name = monitor.lower()
     if any(word in name for word in ("loss", "error", "entropy", "mse", "mae", "mape", "msle")):
         return "min"
     if any(word in name for word in ("acc", "auc", "precision", "recall", "r2", "f1")):
         return "max"
-    raise ValueError(f"Say whether {monitor!r} improves by `mode='min'` or `mode='max'`.")
-
-
-def _adamw(learning_rate: Any, weight_decay: float) -> keras.optimizers.Optimizer:
-    if not isinstance(learning_rate, keras.optimizers.schedules.LearningRateSchedule):
-        learning_rate = check_float("learning_rate", learning_rate)
-    if decay := check_float("weight_decay", weight_decay, allow_zero=True):
-        return keras.optimizers.AdamW(learning_rate, decay, epsilon=1e-8)
-    return keras.optimizers.Adam(learning_rate, epsilon=1e-8)  # The same, with less to compute.
+    raise ValueError(f"`{argument}` must say which way {monitor!r} improves: 'min' or 'max'.")
 
 
 def _read_validation(
@@ -173,22 +168,11 @@ def _read_validation(
 ) -> Split | None:
     if data is None:
         return None
-    if not isinstance(data, tuple | list) or len(data) not in (2, 3):
-        raise ValueError(
-            "`validation_data` must be (x, y) or (x, y, sample_weight). "
-            f"Received: {type(data).__name__}"
-        )
-    x, y, weight = (*data, None)[:3]
-    for expected, received in zip(names, input_names(model, x), strict=True):
+    split = problem.read_held_out(model, data, "validation")
+    for expected, received in zip(names, input_names(model, data[0]), strict=True):
         if expected and received and expected != received:
             raise ValueError(
                 f"`validation_data` must have the training columns, {expected}, in that order. "
                 f"Received: {received}"
             )
-    return problem.read_split(model, x, y, weight, "validation ")
-
-
-def _fit_arrays(split: Split) -> tuple[Any, ...]:
-    if split.weight is None:
-        return split.x, split.y
-    return split.x, split.y, (split.weight / split.weight.mean()).astype(np.float32)
+    return split

@@ -1,0 +1,33 @@
+"""Set-up shared by the tests and the docstrings' examples."""
+
+import os
+import socket
+from collections.abc import Iterator
+from typing import Any
+
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+os.environ.pop("KERAS_NUMEMBED_DATA", None)
+
+import hypothesis
+import keras
+import numpy as np
+import pytest
+
+import keras_numembed as kne
+
+hypothesis.settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True)
+hypothesis.settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def _isolate(doctest_namespace: dict[str, Any], monkeypatch: pytest.MonkeyPatch) -> Iterator[None]:
+    """Seeds each test, keeps it from looking up any host, and resets the dtype policy."""
+
+    def refuse(host: str, *args: Any, **kwargs: Any) -> None:
+        raise AssertionError(f"A test tried to reach {host}")
+
+    monkeypatch.setattr(socket, "getaddrinfo", refuse)
+    doctest_namespace.update(keras=keras, np=np, kne=kne)
+    keras.utils.set_random_seed(0)
+    yield
+    keras.config.set_dtype_policy("float32")

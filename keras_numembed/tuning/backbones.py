@@ -1,0 +1,51 @@
+"""From a trial's values to each builder's arguments."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import keras
+
+from keras_numembed.models.mlp import build_mlp
+from keras_numembed.models.resnet import build_resnet
+from keras_numembed.models.transformer import build_transformer
+
+Values = Mapping[str, Any]
+
+
+class Backbone(NamedTuple):
+    """A builder, and the function that gives its own arguments."""
+
+    build: Callable[..., keras.Model]
+    arguments: Callable[[Values], dict[str, Any]]
+
+
+def _pick(values: Values, *names: str) -> dict[str, Any]:
+    return {name: values[name] for name in names if name in values}
+
+
+def _mlp(values: Values) -> dict[str, Any]:
+    depth = values["num_layers"]
+    if "hidden_dim" in values:
+        widths = [values["hidden_dim"]] * depth
+    else:
+        middle = [values["middle_dim"]] * (depth - 2)
+        widths = [values["first_dim"], *middle, values["last_dim"]][:depth]
+    return {"hidden_dims": widths, "dropout": values["dropout"]}
+
+
+def _resnet(values: Values) -> dict[str, Any]:
+    given = _pick(values, "num_blocks", "block_dim", "hidden_dropout", "residual_dropout")
+    return {**given, "hidden_dim": round(values["block_dim"] * values["hidden_factor"])}
+
+
+def _transformer(values: Values) -> dict[str, Any]:
+    rates = "attention_dropout", "ffn_dropout", "residual_dropout"
+    given = _pick(values, "num_blocks", "embedding_dim", *rates)
+    return {**given, "ffn_dim": round(values["embedding_dim"] * values.get("ffn_factor", 4 / 3))}
+
+
+BACKBONES = {
+    "mlp": Backbone(build_mlp, _mlp),
+    "resnet": Backbone(build_resnet, _resnet),
+    "transformer": Backbone(build_transformer, _transformer),
+}
