@@ -26,6 +26,17 @@ def append_record(path: Path, record: dict[str, Any]) -> None:
         file.write("\n" * is_cut_short + json.dumps(record) + "\n")
 
 
+def is_stored(path: Path, key: dict[str, Any]) -> bool:
+    """Tells whether the file has a record with these values."""
+    return any(key.items() <= record.items() for record in read_records(path))
+
+
+def write_records(path: Path | None, records: list[dict[str, Any]]) -> None:
+    """Replaces a file's records, if a file was asked for."""
+    if path is not None:
+        path.write_text("".join(json.dumps(record) + "\n" for record in records))
+
+
 def environment() -> dict[str, Any]:
     """Describes what a measurement ran on."""
     backend = keras.backend.backend()

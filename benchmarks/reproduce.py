@@ -18,7 +18,14 @@ import numpy as np
 
 import keras_numembed as kne
 from benchmarks import paper
-from benchmarks.records import RESULTS, append_record, environment, markdown_table, read_records
+from benchmarks.records import (
+    RESULTS,
+    append_record,
+    environment,
+    is_stored,
+    markdown_table,
+    read_records,
+)
 
 ENSEMBLE_SIZE = 5
 
@@ -32,8 +39,7 @@ def run(arguments: argparse.Namespace, configs: dict[tuple[str, str], dict[str, 
             key = {"table": table, "model": model, "seed": seed, "epoch_limit": arguments.epochs}
             key["hyperparameters"] = options
             predictions_file = arguments.output.with_suffix("") / table / model / f"{seed}.npy"
-            is_stored = any(key.items() <= r.items() for r in read_records(arguments.output))
-            if is_stored:
+            if is_stored(arguments.output, key):
                 continue
             start = time.perf_counter()
             _, predictions, epochs = paper.fit_and_predict(

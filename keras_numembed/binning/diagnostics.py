@@ -20,7 +20,7 @@ def warn(message: str) -> None:
 
 def list_columns(flags: Any, names: Sequence[Any] | None) -> list[Any]:
     """Returns the names, or else the positions, of the flagged columns."""
-    return [int(i) if names is None else names[i] for i in np.flatnonzero(flags)]
+    return [i if names is None else names[i] for i in np.flatnonzero(flags).tolist()]
 
 
 def warn_about_columns(flags: Any, names: Sequence[Any] | None, problem: str) -> None:

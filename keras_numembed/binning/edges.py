@@ -25,8 +25,11 @@ from keras_numembed.binning.tree import tree_edges
 
 DEFAULT_NUM_BINS = 48
 
-# TensorFlow and JAX flush subnormal numbers to zero, so a narrower bin would have no width.
-MIN_WIDTH = 4 * float(np.finfo(np.float32).tiny)
+# The layers scale x and the edges by this power of two, which is exact, so that a huge bin's
+# width does not overflow. TensorFlow and JAX flush subnormal numbers to zero, so neither that
+# width's reciprocal nor the narrowest bin's width may be one.
+SHRINK = 1 / 16
+MIN_WIDTH = 2 * float(np.finfo(np.float32).tiny) / SHRINK
 
 
 @dataclass

@@ -90,7 +90,7 @@ def sample_rows(batches: Iterable[Rows], size: int) -> Rows:
     rng = np.random.default_rng(0)
     head: list[Rows] = []
     reservoir, first, seen = None, None, 0
-    low, high = np.float32([np.inf]), np.float32([-np.inf])
+    low, high = np.full(1, np.inf, np.float32), np.full(1, -np.inf, np.float32)
     for batch in batches:
         first = first or batch
         if _layout(batch) != _layout(first):

@@ -59,7 +59,8 @@ def assemble(
     credit: str,
 ) -> Dataset:
     """Makes a dataset from whole columns and the rows of each split."""
-    parts, cardinalities = {}, ()
+    parts: dict[str, np.ndarray] = {}
+    cardinalities: tuple[int, ...] = ()
     if numerical:
         parts["numerical"] = np.stack(list(numerical.values()), axis=1, dtype=np.float32)
     if categorical:
@@ -69,6 +70,7 @@ def assemble(
         )
         parts["categorical"] = encoder.fit(labels[splits[0]]).transform(labels)
         cardinalities = tuple(map(len, encoder.categories_))
+    y: np.ndarray
     if task == "regression":
         classes, y = np.empty(0), target.astype(np.float32)
     else:

@@ -66,7 +66,10 @@ class AdaptiveLayer(FeatureLayer):
     @property
     def is_adapted(self) -> bool:
         """Whether the layer has its state, from `adapt`, loaded weights or its constructor."""
-        return self.is_fixed or (self.built and not np.isnan(read_eagerly(self.state[0])).any())
+        if self.is_fixed or not self.built:
+            return self.is_fixed
+        state = read_eagerly(self.state[0])
+        return state is not None and not np.isnan(state).any()
 
     def adapt(
         self, x: Any, y: Any = None, *, sample_weight: Any = None, steps: int | None = None

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 from keras import ops
 
+from keras_numembed.binning.edges import SHRINK
 from keras_numembed.layers.base import Tensor
 
 
@@ -54,9 +55,9 @@ class Bins:
         return index, _fraction(x, *terms)
 
     def _terms(self, clip: bool) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """Returns each bin's halved start and width, and the bounds on its fraction."""
-        start = self.lower * 0.5
-        width = ops.where(self.is_real, self.upper * 0.5 - start, 1.0)
+        """Returns each bin's shrunk start and width, and the bounds on its fraction."""
+        start = self.lower * SHRINK
+        width = ops.where(self.is_real, self.upper * SHRINK - start, 1.0)
         least, most = ops.zeros_like(start), ops.cast(self.is_real, "float32")
         if not clip:
             least = ops.where(ops.logical_and(self.is_real, self.is_first), -np.inf, least)
@@ -65,6 +66,5 @@ class Bins:
 
 
 def _fraction(x: Tensor, start: Tensor, width: Tensor, least: Tensor, most: Tensor) -> Tensor:
-    # Subtracting before dividing keeps a large offset exact. Halving is exact too, and stops
-    # the difference of two huge values from overflowing.
-    return ops.minimum(ops.maximum((x * 0.5 - start) / width, least), most)
+    # Subtracting before dividing keeps a large offset exact.
+    return ops.minimum(ops.maximum((x * SHRINK - start) / width, least), most)

@@ -96,6 +96,10 @@ class NLinear(ConfiguredLayer):
         outputs = per_feature_matmul(keras.ops.cast(inputs, self.compute_dtype), self.kernel)
         return self.activation(outputs if self.bias is None else outputs + self.bias)
 
+    def add_loss(self, loss: Tensor) -> None:
+        # On TensorFlow, Keras cannot add a half-precision activity loss to the float32 ones.
+        super().add_loss(keras.ops.cast(loss, self.variable_dtype))
+
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return (*input_shape[:-1], self.units)
 

@@ -151,7 +151,7 @@ class NumericalEmbedding(StagedLayer):
             return self.run_stages(x)
         x, missing = self.replace_missing(x, keep_infinite=self.bounds_input)
         if self.kind == "Fourier":
-            return self.run_stages(ops.where(missing, self.missing, x))
+            return self.run_stages(ops.where(missing, ops.convert_to_tensor(self.missing), x))
         learned = ops.cast(self.missing, self.compute_dtype)
         return ops.where(ops.expand_dims(missing, -1), learned, self.run_stages(x))
 

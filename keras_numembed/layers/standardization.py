@@ -16,4 +16,5 @@ class Standardization(MomentLayer):
     """
 
     def transform(self, x: Tensor) -> Tensor:
-        return (x - self.mean) / ops.where(ops.equal(self.deviation, 0), np.inf, self.deviation)
+        deviation = ops.convert_to_tensor(self.deviation)
+        return (x - self.mean) / ops.where(deviation == 0, np.inf, deviation)

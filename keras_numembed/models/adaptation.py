@@ -109,8 +109,12 @@ def adapt_layers(
             _adapt_layer(layer, calls, y, sample_weight, task)
         pending = [other for other in pending if other is not layer]
     if any(isinstance(layer, keras.layers.Normalization) for layer in layers):
-        # Compiled functions hold its statistics as constants.
-        model.train_function = model.test_function = model.predict_function = None
+        forget_compiled_functions(model)  # They hold its statistics as constants.
+
+
+def forget_compiled_functions(model: keras.Model) -> None:
+    """Makes the next `fit`, `evaluate` or `predict` trace the model again."""
+    model.train_function = model.test_function = model.predict_function = None
 
 
 def missing_value_problem(model: keras.Model, inputs: Any, names: list[Any]) -> str | None:

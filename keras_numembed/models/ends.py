@@ -1,7 +1,7 @@
 """The two ends that every builder shares: raw features in, predictions out."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import keras
 
@@ -17,7 +17,7 @@ from keras_numembed.layers.target_scaling import TargetScaling
 
 NORMALIZATIONS = {"quantile": QuantileNormalization, "standard": Standardization}
 
-LayerChoice = str | keras.layers.Layer | None
+LayerChoice: TypeAlias = str | keras.layers.Layer | None
 
 
 class Ends:

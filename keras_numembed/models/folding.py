@@ -1,6 +1,6 @@
 """The arithmetic of `fuse`: multiplying an embedding's closing linear map into a dense kernel."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import keras
 import numpy as np
@@ -12,7 +12,7 @@ from keras_numembed.layers.numerical_embedding import NumericalEmbedding
 from keras_numembed.layers.piecewise_linear_embedding import PiecewiseLinearEmbedding
 from keras_numembed.layers.piecewise_linear_encoding import PiecewiseLinearEncoding
 
-Layer = keras.layers.Layer
+Layer: TypeAlias = keras.layers.Layer
 
 
 class _LinearMap(NamedTuple):

@@ -10,7 +10,12 @@ from keras_numembed.arguments import check_choice, check_count, check_int
 from keras_numembed.backends import quick_compile_options
 from keras_numembed.binning.diagnostics import warn
 from keras_numembed.binning.sampling import is_stream
-from keras_numembed.models.adaptation import adapt_layers, missing_value_problem, unchanged_on_error
+from keras_numembed.models.adaptation import (
+    adapt_layers,
+    forget_compiled_functions,
+    missing_value_problem,
+    unchanged_on_error,
+)
 from keras_numembed.models.inputs import input_names, is_input_list, read_inputs
 from keras_numembed.training.callbacks import EpochProgress, KeepBest
 from keras_numembed.training.optimization import compile_model, make_optimizer
@@ -135,6 +140,8 @@ def train(
         ],
         verbose=2 if verbose == 2 else 0,
     )
+    # TensorFlow would stretch these to fit a later y of another rank, and then fail.
+    forget_compiled_functions(model)
     if keeper.diverged_at is not None:
         message = (
             f"Training diverged: the loss was not finite in epoch {keeper.diverged_at + 1}. "

@@ -8,6 +8,9 @@ import keras_tuner
 from keras_numembed.training.problem import score_name
 from keras_numembed.training.protocol import direction_of
 
+# Keras's 200 thresholds blur the AUC by more than good trials differ.
+_FINE_AUC = {"class_name": "AUC", "config": {"num_thresholds": 10_000}}
+
 
 class Score:
     """A validation metric: the task's own, the loss, or any Keras metric."""
@@ -20,7 +23,7 @@ class Score:
             self.name = "loss"
         else:
             try:
-                found = keras.metrics.get(metric)
+                found = keras.metrics.get(_FINE_AUC if metric in ("auc", "AUC") else metric)
             except ValueError:
                 raise ValueError(
                     f"For task={task!r}, `metric` must be a Keras metric or its name, or, for "

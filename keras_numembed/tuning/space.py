@@ -6,7 +6,8 @@ from dataclasses import replace
 from typing import Any
 
 import keras_tuner
-from keras_tuner.engine import conditions, hyperparameters
+from keras_tuner.engine import hyperparameters
+from keras_tuner.src.engine import conditions
 
 from keras_numembed.arguments import check_choice
 from keras_numembed.layers.kinds import DEFAULT_ENCODING, KINDS, options_of

@@ -14,7 +14,7 @@ from keras_numembed.extras import require
 from keras_numembed.tuning.hypermodel import MAX_SEED
 from keras_numembed.tuning.tuners import GuardedTuner
 
-_MAX_REPEATS = 20
+_MAX_REPEATS = 40
 
 
 class TPEOracle(keras_tuner.Oracle):
@@ -62,7 +62,7 @@ class TPEOracle(keras_tuner.Oracle):
         history = [self._to_optuna(self.trials[earlier]) for earlier in self.start_order]
         for attempt in range(_MAX_REPEATS):
             # TPE proposes its favourite again and again in a small space; then draw at random.
-            values = self._propose(history if attempt < 3 else [], attempt)
+            values = self._propose(history if attempt < _MAX_REPEATS // 2 else [], attempt)
             if not self._duplicate(values):
                 return {"status": TrialStatus.RUNNING, "values": values}
         return {"status": TrialStatus.STOPPED, "values": None}

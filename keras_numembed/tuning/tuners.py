@@ -5,7 +5,6 @@ from typing import Any
 
 import keras
 import keras_tuner
-from keras_tuner.engine.metrics_tracking import MetricsTracker
 from keras_tuner.engine.trial import Trial, TrialStatus
 from keras_tuner.src.distribute.utils import has_chief_oracle
 
@@ -117,7 +116,7 @@ def _resume(oracle: keras_tuner.Oracle, folder: Path, trial_files: list[Path]) -
     oracle.ongoing_trials, oracle._retry_queue = {}, []
     for trial_id, trial in reversed(oracle.trials.items()):
         if trial.status not in (TrialStatus.COMPLETED, TrialStatus.FAILED):
-            trial.metrics = MetricsTracker()
+            oracle.trials[trial_id] = Trial(trial.hyperparameters, trial_id)  # With no scores.
             oracle._retry_queue.append(trial_id)
         elif trial_id not in oracle.end_order:
             oracle.end_order.append(trial_id)

@@ -121,12 +121,12 @@ def test_another_number_of_columns_is_refused(name, count, model):
 def test_keras_file_loads_in_a_fresh_process(model, expected, tmp_path):
     model.save(tmp_path / "model.keras")
     np.save(tmp_path / "x.npy", X)
-    script = f"""
-import sys, keras, keras_numembed, numpy as np
-model = keras.saving.load_model({str(tmp_path / "model.keras")!r})
-np.savez({str(tmp_path / "y.npz")!r}, **model.predict_on_batch(np.load({str(tmp_path / "x.npy")!r})))
+    script = """
+import os, sys, keras, keras_numembed, numpy as np
+os.chdir(sys.argv[1])
+np.savez("y.npz", **keras.saving.load_model("model.keras").predict_on_batch(np.load("x.npy")))
 """
-    run_python("-c", script)
+    run_python("-c", script, tmp_path)
     assert_same(np.load(tmp_path / "y.npz"), expected)
 
 

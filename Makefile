@@ -1,0 +1,36 @@
+PYTHON ?= python3
+DATASET ?= synthetic
+# The tests pin PyTorch to the release that the recorded figures used.
+TORCH ?= torch==2.13.0
+BIN := .venv/bin
+PYTEST := $(BIN)/python -m pytest -q -n 2 --dist worksteal
+export TF_CPP_MIN_LOG_LEVEL ?= 2
+
+.PHONY: demo test lint check-device
+
+demo: .venv/.installed
+	$(BIN)/python examples/quickstart.py $(DATASET)
+
+test: lint
+	KERAS_BACKEND=tensorflow $(PYTEST)
+	KERAS_BACKEND=jax $(PYTEST) tests/layers tests/training
+	KERAS_BACKEND=torch $(PYTEST) tests/layers tests/training
+
+lint: .venv/.installed-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+check-device: .venv/.installed-dev
+	$(BIN)/python -m benchmarks.check_device
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.installed: setup.py requirements.txt | $(BIN)/python
+	$(BIN)/python -m pip install -q -e .
+	touch $@
+
+.venv/.installed-dev: setup.py requirements.txt | $(BIN)/python
+	$(BIN)/python -m pip install -q -e ".[dev]" "$(TORCH)"
+	touch $@ .venv/.installed

@@ -1,0 +1,108 @@
+"""Checks a machine: the layers against their CPU values, the benchmarks and a short search.
+
+    python -m benchmarks.check_device [--quick]
+
+It uses the accelerator that Keras finds, or else the CPU, and says which.
+"""
+
+import argparse
+import importlib.util
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import keras
+import numpy as np
+
+import keras_numembed as kne
+from benchmarks.records import environment
+from benchmarks.search import search
+
+# Relative to each output's largest value. A GPU's matrix products keep 10 bits (TF32) by default.
+TOLERANCE = 5e-3
+EMBEDDINGS = {
+    "LRLR": {"kind": "LRLR"},
+    "PLR": {"kind": "PLR", "sigma": 1.0},
+    "Q-LR_dense": {"kind": "Q-LR", "form": "dense"},
+    "T-LR_lookup": {"kind": "T-LR", "form": "lookup", "residual": True},
+    "thermometer": {"kind": "Q", "encoding": "thermometer"},
+    "one-blob": {"kind": "Q", "encoding": "one-blob"},
+    **{kind: {"kind": kind} for kind in ("AutoDis", "DICE", "Fourier", "PBLD")},
+}
+
+
+def device_name() -> str:
+    """Returns where a new tensor lands."""
+    tensor = keras.ops.ones((1,)) + 1
+    return str(tensor.devices() if keras.backend.backend() == "jax" else tensor.device)
+
+
+def predict_and_step(folder: Path) -> dict[str, np.ndarray]:
+    """Returns the saved model's outputs, and the change that one step makes to each weight."""
+    model, x = keras.saving.load_model(folder / "model.keras"), np.load(folder / "x.npy")
+    results = model.predict_on_batch(x)
+    before = [keras.ops.convert_to_numpy(weight).copy() for weight in model.trainable_weights]
+    model.compile(keras.optimizers.SGD(100.0), dict.fromkeys(results, "mse"))
+    model.train_on_batch(x, {name: np.ones_like(output) for name, output in results.items()})
+    for old, weight in zip(before, model.trainable_weights, strict=True):
+        results[f"gradient of {weight.path}"] = keras.ops.convert_to_numpy(weight) - old
+    return results
+
+
+def check_layers(folder: Path) -> bool:
+    """Compares every embedding's outputs and gradients with those of a CPU-only process."""
+    x, y = (part[:2000].copy() for part in kne.datasets.load("synthetic").train)
+    x[::7, 0] = np.nan
+    inputs = keras.Input((x.shape[1],))
+    normalized = kne.QuantileNormalization()(inputs)
+    layers = {name: kne.NumericalEmbedding(**EMBEDDINGS[name], name=name) for name in EMBEDDINGS}
+    model = keras.Model(inputs, {name: layer(normalized) for name, layer in layers.items()})
+    kne.adapt(model, x, y)
+    model.save(folder / "model.keras")
+    np.save(folder / "x.npy", x)
+    cpu_only = {"CUDA_VISIBLE_DEVICES": "", "JAX_PLATFORMS": "cpu", "KERAS_TORCH_DEVICE": "cpu"}
+    command = [sys.executable, "-m", "benchmarks.check_device", "--reference", str(folder)]
+    subprocess.run(command, env=os.environ | cpu_only, check=True)
+    expected = np.load(folder / "cpu.npz")
+    errors = {
+        name: np.abs(found - expected[f"arr_{i}"]).max() / (np.abs(expected[f"arr_{i}"]).max() or 1)
+        for i, (name, found) in enumerate(predict_and_step(folder).items())
+    }
+    failed = {name: error for name, error in errors.items() if not error <= TOLERANCE}
+    print(f"Layers: {len(errors)} outputs and gradients, largest error {max(errors.values()):.1e}")
+    for name, error in failed.items():
+        print(f"  {name} differs from the CPU's by {error:.1e}")
+    return not failed
+
+
+def main(argv: list[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--quick", action="store_true", help="tiny sizes, to see that it runs")
+    parser.add_argument("--reference", type=Path, help=argparse.SUPPRESS)
+    arguments = parser.parse_args(argv)
+    if arguments.reference:
+        np.savez(arguments.reference / "cpu.npz", *predict_and_step(arguments.reference).values())
+        return 0
+
+    print(f"Device: {device_name()} {environment()}", flush=True)
+    keras.utils.set_random_seed(0)
+    with tempfile.TemporaryDirectory() as directory:
+        passed = check_layers(Path(directory))
+        if importlib.util.find_spec("rtdl_num_embeddings"):
+            from benchmarks import speed
+
+            speed.main(["--quick"] if arguments.quick else [])
+        else:
+            print('Benchmarks: skipped. They need `pip install ".[benchmarks]"`.')
+        trials, epochs = (1, 1) if arguments.quick else (4, 10)
+        record = search("synthetic", trials, Path(directory), epochs)
+    print(f"Search: {trials} trials in {record['seconds']} s, test RMSE {record['test_score']:.4f}")
+    passed = passed and not record["failed"]
+    print(f"{'Passed' if passed else 'FAILED'} on {device_name()}")
+    return 0 if passed else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,52 @@
+"""Measures how resident memory grows over many small trials, each of a new shape.
+
+KERAS_BACKEND=jax python -m benchmarks.search_memory [--trials 40]
+"""
+
+import argparse
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import keras_tuner
+import psutil
+
+import keras_numembed as kne
+from benchmarks.records import environment, write_records
+
+BASELINE_TRIAL = 5
+
+
+def main(argv: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--trials", type=int, default=40)
+    parser.add_argument("--output", type=Path, help="a file for the record")
+    arguments = parser.parse_args(argv)
+    if arguments.trials <= BASELINE_TRIAL:
+        parser.error(f"--trials must be above {BASELINE_TRIAL}")
+    megabytes: list[int] = []
+
+    class Tuner(kne.tuning.TPETuner):
+        def on_trial_end(self, trial: Any) -> None:
+            super().on_trial_end(trial)
+            megabytes.append(psutil.Process().memory_info().rss // 2**20)
+            print(f"trial {len(megabytes)}: {trial.status}, {megabytes[-1]} MB", flush=True)
+
+    data = kne.datasets.load("synthetic")
+    train, validation = ([part[:512] for part in split] for split in (data.train, data.val))
+    hp = keras_tuner.HyperParameters()
+    hp.Int("num_layers", 1, 2)
+    hp.Int("hidden_dim", 16, 64)
+    hypermodel = kne.tuning.NumEmbedHyperModel(8, embedding=["PLR", "Q-LR", "T-LR"])
+    with tempfile.TemporaryDirectory() as directory:
+        tuner = Tuner(
+            hypermodel, max_trials=arguments.trials, hyperparameters=hp, seed=0, directory=directory
+        )
+        tuner.search(*train, validation_data=validation, epochs=2, verbose=0)
+    growth = max(megabytes[BASELINE_TRIAL:]) / megabytes[BASELINE_TRIAL - 1] - 1
+    write_records(arguments.output, [{"megabytes": megabytes, "growth": growth, **environment()}])
+    print(f"Greatest growth after trial {BASELINE_TRIAL}: {growth:.1%} (target: under 20%)")
+
+
+if __name__ == "__main__":
+    main()

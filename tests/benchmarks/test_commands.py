@@ -1,0 +1,21 @@
+"""The commands that the docs give, at their smallest sizes."""
+
+import pytest
+
+from benchmarks import check_device
+from tests.helpers import ROOT, run_python
+
+
+def test_the_device_check_passes_on_the_cpu(capsys, monkeypatch):
+    pytest.importorskip("rtdl_num_embeddings")
+    monkeypatch.chdir(ROOT)
+    assert check_device.main(["--quick"]) == 0
+    output = capsys.readouterr().out
+    assert output.startswith("Device: ") and "| tree bins" in output and "Passed on" in output
+
+
+def test_the_demo_prints_its_table():
+    output = run_python(ROOT / "examples" / "quickstart.py", "--epochs", 1)
+    rows = [line.split() for line in output.split("test rmse")[1].splitlines()[1:4]]
+    assert [row[0] for row in rows] == ["MLP", "MLP-PLR", "MLP-T-LR"]
+    assert all(0 < float(row[1]) < 0.3 for row in rows)

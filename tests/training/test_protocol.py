@@ -1,0 +1,144 @@
+import keras
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import accuracy_score, root_mean_squared_error
+
+import keras_numembed as kne
+from keras_numembed.training.optimization import compile_model, make_optimizer
+from keras_numembed.training.problem import Problem
+from tests.helpers import table, values
+
+X, Y = table(512)
+VAL_X, VAL_Y = table(128, seed=1)
+QUICK = {"learning_rate": 0.02, "epochs": 12, "verbose": 0}
+
+
+def small(**options):
+    embedding = kne.NumericalEmbedding("T-L", num_bins=8, embedding_dim=4)
+    return kne.build_mlp(3, **{"embedding": embedding, "hidden_dims": [16], **options})
+
+
+def test_it_stops_after_the_patience_and_restores_the_best_epoch(capsys):
+    model, noise = small(), np.random.default_rng(0).normal(size=512)
+    history = kne.train(
+        model, X, Y + noise, validation_data=(VAL_X, VAL_Y), learning_rate=0.05, patience=3
+    )
+    scores = history.history["val_rmse"]
+    assert len(scores) == np.argmin(scores) + 1 + 3
+    rmse = root_mean_squared_error(VAL_Y, values(model(VAL_X)))
+    assert rmse == pytest.approx(min(scores), rel=1e-5) and rmse < 0.6 * VAL_Y.std()
+    assert f"{len(scores)}/{len(scores)}" in capsys.readouterr().out
+
+
+def test_the_targets_unit_does_not_change_training():
+    def scores(unit):
+        keras.utils.set_random_seed(0)
+        data = {"validation_data": (VAL_X, VAL_Y * unit), **QUICK, "epochs": 2}
+        return np.array(kne.train(small(), X, Y * unit, **data).history["val_rmse"]) / unit
+
+    np.testing.assert_allclose(scores(2.0**-30), scores(2.0**30), rtol=1e-3)
+
+
+@pytest.mark.parametrize("task", ["binary", "multiclass"])
+@pytest.mark.parametrize("is_own", [False, True])
+def test_classes_from_probabilities_or_logits(task, is_own):
+    cuts, units = ([0.5], 1) if task == "binary" else ([0, 1], 3)
+    y, val_y = np.digitize(Y, cuts), np.digitize(VAL_Y, cuts)
+    model = small(task=task, output_dim=units)
+    if is_own:
+        encoding = kne.PiecewiseLinearEncoding(8, flatten=True)
+        model = keras.Sequential([encoding, keras.layers.Dense(units)])
+    validation = (VAL_X, val_y if task == "binary" else np.eye(3)[val_y])
+    history = kne.train(model, X, y, validation_data=validation, **QUICK | {"learning_rate": 0.1})
+    outputs = values(model(VAL_X))
+    labels = outputs.argmax(1) if units > 1 else outputs[:, 0] > (0 if is_own else 0.5)
+    assert max(history.history["val_accuracy"]) == pytest.approx(accuracy_score(val_y, labels))
+    assert accuracy_score(val_y, labels) > 0.75
+
+
+def test_weights_and_missing_values():
+    def spoil(x, y):
+        is_junk = np.arange(len(y)) % 4 == 0
+        x = np.where(x[:, -1:] > 0, [1, np.nan, 1], 1) * x
+        return x, np.where(is_junk, 100, y), 5.0 * ~is_junk
+
+    (x, y, weight), validation, model = spoil(X, Y), spoil(VAL_X, VAL_Y), small()
+    history = kne.train(model, x, y, sample_weight=weight, validation_data=validation, **QUICK)
+    rmse = root_mean_squared_error(
+        validation[1], values(model(validation[0])), sample_weight=validation[2]
+    )
+    assert rmse == pytest.approx(min(history.history["val_rmse"]), rel=1e-4) and rmse < 0.3
+
+
+def test_it_adapts_only_what_is_unadapted_and_only_on_training_rows():
+    model = small(normalization=keras.layers.Normalization(name="normalization"))
+    model.get_layer("normalization").adapt(X + 7)
+    kne.train(model, X, Y, validation_data=(VAL_X * 100, VAL_Y + 100), epochs=1, verbose=0)
+    expected = (X.min(0) - X.mean(0) - 7) / X.std(0)
+    np.testing.assert_allclose([e[0] for e in model.layers[2].get_bin_edges()], expected, 1e-4)
+    assert values(model.get_layer("target_scaling").mean) == pytest.approx(Y.mean())
+
+
+@pytest.mark.parametrize("kind", ["PLR", "LR"])
+def test_only_kernels_decay(kind):
+    model = kne.build_transformer(3, cardinalities=[2], embedding=kind, embedding_dim=8)
+    compile_model(model, Problem("regression", 1), make_optimizer(0.1, 1.0), [])
+    weights = model.trainable_weights
+    for weight in weights:
+        weight.assign(np.ones(weight.shape))
+    model.optimizer.apply([keras.ops.zeros(weight.shape) for weight in weights], weights)
+    kept = {weight.name for weight in weights if (values(weight) == 1).all()}
+    first = "frequencies" if kind == "PLR" else "slope"
+    assert kept == {first, "missing", "bias", "gamma", "beta", "embeddings", "token"}
+    assert all(np.allclose(values(w), 0.9) for w in weights if w.name == "kernel")
+
+
+class Poison(keras.callbacks.Callback):
+    def __init__(self, epoch):
+        super().__init__()
+        self.epoch = epoch
+
+    def on_epoch_begin(self, epoch, logs=None):
+        if epoch == self.epoch:
+            self.model.get_layer("head").bias.assign([np.nan])
+
+
+def test_divergence_is_reported():
+    model, options = small(), {"validation_data": (VAL_X, VAL_Y), **QUICK}
+    with pytest.warns(UserWarning, match="diverged.*epoch 3"):
+        assert len(kne.train(model, X, Y, callbacks=[Poison(2)], **options).epoch) == 3
+    assert np.isfinite(values(model(X))).all()
+    with pytest.raises(FloatingPointError, match="epoch 1"):
+        kne.train(model, X, Y, callbacks=[Poison(0)], **options)
+
+
+FRAME = pd.DataFrame(X, columns=["a", "b", "c"])
+
+
+@pytest.mark.parametrize(
+    ("model_options", "arguments", "message"),
+    [
+        ({}, {"validation_data": None}, "needs `validation_data`"),
+        ({}, {"validation_data": X}, r"must be \(x, y\)"),
+        ({}, {"validation_data": (X[:, :2], Y)}, "`validation x`.*3 columns.*2 columns"),
+        ({}, {"x": FRAME, "validation_data": (FRAME[["b", "a", "c"]], Y)}, "in that order"),
+        ({}, {"y": Y[:5]}, "each of the 512 rows"),
+        ({}, {"y": np.where(Y > 1, np.nan, Y)}, "`y` must have no missing"),
+        ({}, {"y": np.stack([Y, Y], 1)}, "must hold 1 number"),
+        ({}, {"sample_weight": np.zeros(512)}, "all weights are zero"),
+        ({}, {"task": "binary"}, "built for regression"),
+        ({}, {"learning_rate": -1}, "`learning_rate`"),
+        ({}, {"monitor": "val_gain"}, "`mode` must say"),
+        ({}, {"x": iter([X])}, "takes arrays"),
+        ({"task": "binary"}, {"y": 1 + (Y > 0)}, "codes from 0 to 1.*Received: 2"),
+        ({"cardinalities": [2]}, {}, "the model's inputs"),
+        ({"cardinalities": [2]}, {"x": {"numerical": X, "categorical": X[:, :1]}}, "integer codes"),
+        ({"embedding": None}, {"x": FRAME.assign(b=FRAME.b.where(Y > 0))}, r"\['b'\] have missing"),
+    ],
+)
+def test_a_refusal_changes_nothing(model_options, arguments, message):
+    model = small(**model_options)
+    with pytest.raises(ValueError, match=message):
+        kne.train(model, **{"x": X, "y": Y, "validation_data": (X, Y), **arguments})
+    assert not model.compiled and not model.get_layer("normalization").is_adapted

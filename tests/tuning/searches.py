@@ -1,0 +1,66 @@
+"""A tiny search. Run as a script, it is the process that tests kill, resume or share out."""
+
+import json
+import os
+import signal
+import sys
+
+import keras
+import keras_tuner
+
+import keras_numembed as kne
+from tests.helpers import table
+
+X, Y = table(128)
+VALIDATION = table(64, seed=1)
+FIT = {"validation_data": VALIDATION, "epochs": 2, "verbose": 0}
+
+
+def narrow():
+    hp = keras_tuner.HyperParameters()
+    hp.Fixed("num_layers", 1)
+    hp.Int("hidden_dim", 4, 8)
+    hp.Fixed("embedding_dim", 4)
+    return hp
+
+
+def hypermodel(**options):
+    options = {"embedding": ["PLR", "T-LR"], "normalization": "standard", **options}
+    return kne.tuning.NumEmbedHyperModel(3, **options)
+
+
+def make_tuner(name, directory, max_trials=2, model=None, **options):
+    model = model or hypermodel()
+    options = {"directory": directory, "hyperparameters": narrow(), "seed": 1, **options}
+    if name == "TPETuner":
+        options |= {"num_initial_points": 2}
+    options |= {"max_epochs": 2, "factor": 2} if "Hyperband" in name else {"max_trials": max_trials}
+    owner, _, kind = name.rpartition(".")
+    return getattr(keras_tuner if owner else kne.tuning, kind)(model, model.objective, **options)
+
+
+class Witness(keras.callbacks.Callback):
+    """Prints each trial's learning rate, and kills the process in the trial that it is told to."""
+
+    started = 0
+
+    def on_epoch_end(self, epoch, logs=None):
+        if epoch == 0:
+            Witness.started += 1
+            print("TRIAL", float(self.model.optimizer.learning_rate), flush=True)
+        elif Witness.started == int(os.environ.get("KILL_IN_TRIAL", 0)):
+            os.kill(os.getpid(), signal.SIGKILL)
+
+
+if __name__ == "__main__":
+    action, directory, *rest = sys.argv[1:]
+    if action == "search":
+        make_tuner("TPETuner", directory, int(rest[0]), seed=0).search(
+            X, Y, **FIT, callbacks=[Witness()]
+        )
+    else:
+        scores = {}
+        for name in rest:
+            best = make_tuner(name, f"{directory}/{name}").get_best_models()[0]
+            scores[name] = best.evaluate(*VALIDATION, return_dict=True, verbose=0)["rmse"]
+        print("SCORES", json.dumps(scores))
