@@ -15,7 +15,7 @@ from keras_numembed.arguments import (
     check_float,
     check_int,
 )
-from keras_numembed.binning.diagnostics import warn_about_constants
+from keras_numembed.binning.diagnostics import warn, warn_about_constants
 from keras_numembed.binning.quantile import quantile_edges
 from keras_numembed.binning.reading import Rows, to_numbers, to_numpy
 from keras_numembed.binning.sampling import collect_rows
@@ -55,6 +55,11 @@ class BinOptions:
         check_choice("task", self.task, (*TASKS, None))
         if self.max_samples is not None:
             self.max_samples = check_int("max_samples", self.max_samples, 2, math.inf)
+
+    def warn_if_unused(self) -> None:
+        """Warns of tree options beside quantile bins, which usually means a forgotten strategy."""
+        if self.strategy != "tree" and (self.min_samples_leaf > 1 or self.min_impurity_decrease):
+            warn("`min_samples_leaf` and `min_impurity_decrease` need `strategy='tree'`.")
 
 
 def compute_bin_edges(
@@ -100,6 +105,7 @@ def compute_bin_edges(
     options = BinOptions(
         num_bins, strategy, cap_ties, min_samples_leaf, min_impurity_decrease, task, max_samples
     )
+    options.warn_if_unused()
     y = y if strategy == "tree" else None
     rows = collect_rows(x, y, sample_weight, max_samples=max_samples)
     edges = find_edges(rows, options)

@@ -61,7 +61,8 @@ def read_features(x: Any, name: str = "x") -> np.ndarray:
         if array.ndim < 2:
             raise ValueError(
                 f"`{name}` must have shape (rows, features); for one feature, use "
-                f"`x.reshape(-1, 1)`. Received: {type(x).__name__} of shape {array.shape}"
+                f"`x.reshape(-1, 1)`, and for a dataset, batch it. "
+                f"Received: {type(x).__name__} of shape {array.shape}"
             )
         if array.dtype == np.float32:
             return array

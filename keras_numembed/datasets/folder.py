@@ -4,6 +4,7 @@ import csv
 import gzip
 import json
 import math
+import unicodedata
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from keras_numembed.arguments import TASKS, check_choice
 from keras_numembed.datasets.dataset import SPLITS, Dataset, assemble
 
 _KEYS = ("file", "task", "target", "numerical")
-_MISSING = ("", "NA", "N/A", "NULL", "null", "?")
+_MISSING = ("", "NA", "na", "N/A", "n/a", "NULL", "null", "?")
 
 
 def read_index(folder: Path) -> dict[str, Any]:
@@ -90,7 +91,7 @@ class _CsvFile:
         self.cells = {n: [row[i].strip() for row in rows.values()] for n, i in positions.items()}
 
     def text(self, name: str) -> np.ndarray:
-        return np.array(self.cells[name], str)
+        return np.array([unicodedata.normalize("NFC", cell) for cell in self.cells[name]], str)
 
     def numbers(self, name: str) -> np.ndarray:
         values = np.empty(len(self.lines))

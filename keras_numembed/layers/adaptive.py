@@ -132,5 +132,6 @@ class AdaptiveLayer(FeatureLayer):
         if not self.is_adapted:
             raise ValueError(
                 f"`{self.name}` is not adapted. Call `adapt` first, on the training rows: "
-                "`keras_numembed.adapt(model, x, y)` or `layer.adapt(x, y)`."
+                "`keras_numembed.adapt(model, x, y)` or, as a frozen layer needs, "
+                "`layer.adapt(x, y)`."
             )

@@ -55,9 +55,10 @@ class ConfiguredLayer(keras.layers.Layer):
 
     def get_config(self) -> dict[str, Any]:
         config = super().get_config()
-        for name, parameter in inspect.signature(type(self).__init__).parameters.items():
-            if parameter.kind != parameter.VAR_KEYWORD and name != "self" and hasattr(self, name):
-                config[name] = _serialize(name, getattr(self, name))
+        for kind in type(self).__mro__:
+            if issubclass(kind, ConfiguredLayer) and "__init__" in vars(kind):
+                names = inspect.signature(vars(kind)["__init__"]).parameters
+                config |= {n: _serialize(n, getattr(self, n)) for n in names if hasattr(self, n)}
         return config
 
 

@@ -41,6 +41,3 @@ class BinEncoding(BinnedLayer):
         if not self.flatten:
             return (*input_shape, self.num_bins)
         return (*input_shape[:-1], input_shape[-1] and input_shape[-1] * self.num_bins)
-
-    def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "flatten": self.flatten}

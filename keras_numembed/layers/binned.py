@@ -35,6 +35,7 @@ class BinnedLayer(AdaptiveLayer):
         if self.bin_edges is not None:
             num_bins = max(1, *(len(edges) - 1 for edges in self.bin_edges))
         options = BinOptions(DEFAULT_NUM_BINS if num_bins is None else num_bins, **given)
+        options.warn_if_unused()
         for name, value in asdict(options).items():
             setattr(self, name, value)
 
@@ -67,8 +68,11 @@ class BinnedLayer(AdaptiveLayer):
         self.edges = self.add_state("edges", (num_features, self.num_bins + 1), table)
 
     def compute_state(self, rows: Rows, task: str | None) -> list[np.ndarray]:
-        edges = find_edges(rows, BinOptions(**self._bin_options()), task)
-        return [edge_table.pack(edges, self.num_bins + 1)]
+        return [edge_table.pack(self.find_edges(rows, task), self.num_bins + 1)]
+
+    def find_edges(self, rows: Rows, task: str | None) -> list[np.ndarray]:
+        """Returns the edges that `adapt` sets."""
+        return find_edges(rows, BinOptions(**self._bin_options()), task)
 
     def get_bin_edges(self) -> list[np.ndarray]:
         """Returns each feature's edges, as `compute_bin_edges` does."""

@@ -88,6 +88,8 @@ class NumericalEmbedding(StagedLayer):
         if encoding == kinds.DEFAULT_ENCODING:
             del given["encoding"]
         self.stages = kinds.make_stages(kind, given, self.dtype_policy, self.name)
+        for stage in self.stages:
+            stage.trainable = self.trainable
         if bin_edges is not None:
             options["bin_edges"] = self.stages[0].bin_edges
         for name, value in options.items():

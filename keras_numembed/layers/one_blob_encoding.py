@@ -8,15 +8,16 @@ from keras import ops
 
 from keras_numembed.arguments import check_float
 from keras_numembed.layers.base import Tensor, register
-from keras_numembed.layers.bin_encoding import BinEncoding
+from keras_numembed.layers.step_encoding import StepEncoding
 
 
 @register
-class OneBlobEncoding(BinEncoding):
+class OneBlobEncoding(StepEncoding):
     """Encodes each feature as the mass that a Gaussian centred on its value puts in each bin.
 
     `e[t] = Phi((b[t + 1] - x) / s) - Phi((b[t] - x) / s)`, with `s = T ** -gamma` for a feature
     of T bins. `s` is in the input's units, so normalise the input.
+    `adapt` halves a feature's only bin, so that a 0/1 column keeps its meaning.
 
     Args:
         num_bins: The most bins a feature gets from `adapt`: 48 unless `bin_edges` is given.

@@ -3,14 +3,15 @@
 from keras import ops
 
 from keras_numembed.layers.base import Tensor, register
-from keras_numembed.layers.bin_encoding import BinEncoding
+from keras_numembed.layers.step_encoding import StepEncoding
 
 
 @register
-class ThermometerEncoding(BinEncoding):
+class ThermometerEncoding(StepEncoding):
     """Encodes each feature as 1 for the bin that holds its value and all earlier bins, else 0.
 
     A bin includes its left edge. Values outside the range fall in the end bins.
+    `adapt` halves a feature's only bin, so that a 0/1 column keeps its meaning.
 
     Args:
         num_bins: The most bins a feature gets from `adapt`: 48 unless `bin_edges` is given.

@@ -45,7 +45,8 @@ def adapt(
     """Adapts a model's layers in turn, each on the values that reach it.
 
     That covers this package's layers and Keras's `Normalization`, in nested models too. Frozen
-    layers and given `bin_edges` are left alone. If one layer refuses, none is changed.
+    layers, given `bin_edges` and an inverted `Normalization` are left alone. If one layer
+    refuses, none is changed.
 
     Args:
         model: Any Keras model.
@@ -160,8 +161,13 @@ def _adaptable_layers(model: keras.Model) -> list[keras.layers.Layer]:
         layer
         for layer in tracing.sublayers(model)
         if (isinstance(layer, AdaptiveLayer) and not layer.is_fixed)
-        or (isinstance(layer, keras.layers.Normalization) and layer.input_mean is None)
+        or (isinstance(layer, keras.layers.Normalization) and _reads_features(layer))
     ]
+
+
+def _reads_features(normalization: keras.layers.Normalization) -> bool:
+    """An inverted one holds the statistics of its output, and one given a mean is fixed."""
+    return normalization.input_mean is None and not normalization.invert
 
 
 def _is_adapted(layer: keras.layers.Layer) -> bool:

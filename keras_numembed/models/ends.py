@@ -6,6 +6,8 @@ from typing import Any, TypeAlias
 import keras
 
 from keras_numembed.arguments import TASKS, check_choice, check_int, check_rate
+from keras_numembed.binning.diagnostics import warn
+from keras_numembed.layers.adaptive import AdaptiveLayer
 from keras_numembed.layers.base import Tensor, dense
 from keras_numembed.layers.categorical import check_cardinalities
 from keras_numembed.layers.categorical_encoding import CategoricalEncoding
@@ -50,6 +52,12 @@ class Ends:
 
     def embed(self, embedding: LayerChoice, normalization: LayerChoice) -> Tensor | None:
         """Returns the normalised and embedded numerical features, if there are any."""
+        if isinstance(normalization, str) and _has_edges(embedding):
+            warn(
+                f"`embedding` already has bin edges, but normalization={normalization!r} changes "
+                "the values that reach it. If the edges are in the features' own units, pass "
+                "`normalization=None`, or else a layer that is not yet adapted."
+            )
         if not isinstance(normalization, keras.layers.Layer):
             layer = NORMALIZATIONS.get(
                 check_choice("normalization", normalization, (*NORMALIZATIONS, None))
@@ -84,6 +92,11 @@ class Ends:
             x = keras.layers.Activation(activation, name="probabilities", dtype="float32")(x)
         inputs = self.inputs if len(self.inputs) > 1 else next(iter(self.inputs.values()))
         return keras.Model(inputs, x, name=name)
+
+
+def _has_edges(embedding: Any) -> bool:
+    head = embedding.stages[0] if isinstance(embedding, NumericalEmbedding) else embedding
+    return isinstance(head, AdaptiveLayer) and head.is_adapted
 
 
 def linear(x: Tensor, units: int, **kwargs: Any) -> Tensor:

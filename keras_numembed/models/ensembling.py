@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import keras
 
 from keras_numembed.models.inputs import symbolic_inputs
-from keras_numembed.models.outputs import task_of
+from keras_numembed.models.outputs import output_activation
 
 
 def ensemble(models: Iterable[keras.Model]) -> keras.Model:
@@ -27,15 +27,14 @@ def ensemble(models: Iterable[keras.Model]) -> keras.Model:
             f"`keras.Input`. Received: models={models!r}"
         )
     signatures = [
-        (model.input_shape, [output.shape for output in model.outputs], task_of(model))
+        (model.input_shape, [output.shape for output in model.outputs], _output_kind(model))
         for model in members
     ]
-    for index, (input_shape, output_shapes, task) in enumerate(signatures):
-        tasks = {task, signatures[0][2]} - {None}
-        if (input_shape, output_shapes) != signatures[0][:2] or len(tasks) > 1:
+    for index, signature in enumerate(signatures):
+        if signature != signatures[0]:
             raise ValueError(
-                "`models` must agree in input shape, output shape and task. "
-                f"Received: {signatures[0]} in model 0 and {signatures[index]} in model {index}"
+                "`models` must agree in input shape, output shape and kind of output. "
+                f"Received: {signatures[0]} in model 0 and {signature} in model {index}"
             )
     if len(members[0].outputs) != 1:
         raise ValueError(f"`models` must have one output. Received: {len(members[0].outputs)}")
@@ -50,3 +49,7 @@ def ensemble(models: Iterable[keras.Model]) -> keras.Model:
     ]
     mean = keras.layers.Average(name="mean", dtype="float32")(predictions)
     return keras.Model(inputs, mean, name="ensemble")
+
+
+def _output_kind(model: keras.Model) -> str:
+    return "probabilities" if output_activation(model) in ("sigmoid", "softmax") else "values"

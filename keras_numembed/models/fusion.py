@@ -8,6 +8,7 @@ import numpy as np
 from keras_numembed.layers.base import Tensor
 from keras_numembed.models.folding import ends_in_linear_map, fold
 from keras_numembed.models.inputs import symbolic_inputs
+from keras_numembed.models.tracing import sublayers
 
 
 class _Call(NamedTuple):
@@ -48,6 +49,9 @@ def fuse(model: keras.Model) -> keras.Model:
         raise ValueError("`model` must be Sequential or functional, with a `keras.Input`.")
     copy = keras.models.clone_model(model)
     copy.set_weights(model.get_weights())
+    for layer in sublayers(copy):
+        if isinstance(layer, keras.layers.Normalization):
+            layer.finalize_state()  # It does not notice `set_weights`.
     if isinstance(copy, keras.Sequential):
         copy = keras.Model(copy.inputs[0], copy.outputs[0], name=copy.name)
     chain = _find_chain(copy)

@@ -66,9 +66,9 @@ def is_input_list(model: keras.Model, x: Any) -> bool:
     return is_list and len(model.inputs) > 1 and all(hasattr(part, "shape") for part in x)
 
 
-def input_names(model: keras.Model, x: Any) -> list[Any]:
+def input_names(model: keras.Model, x: Any, name: str = "x") -> list[Any]:
     """Returns the column names, or None, of each of the model's inputs."""
-    return [column_names(value) for _, value, _ in match_inputs(model, x)]
+    return [column_names(value) for _, value, _ in match_inputs(model, x, name)]
 
 
 def sample_stream(model: keras.Model, stream: Any, steps: int | None) -> tuple[Any, Any, Any]:
@@ -79,6 +79,8 @@ def sample_stream(model: keras.Model, stream: Any, steps: int | None) -> tuple[A
         for x, y, weight in iterate_batches(stream, steps):
             last[:] = [read_inputs(model, x)]
             parts = [part.reshape(len(part), -1) for part in keras.tree.flatten(last[0])]
+            if any(part.dtype.kind not in "biuf" for part in parts):
+                raise ValueError("A model with a text input must be adapted on arrays.")
             yield read_rows(np.concatenate(parts, 1, dtype=np.float32), y, weight)
 
     rows = sample_rows(batches(), STREAM_SAMPLES)
@@ -102,7 +104,7 @@ def _read_input(name: str, value: Any, tensor: Any) -> np.ndarray:
     if tensor is None:
         return read_features(value, name)
     if tensor.dtype == "string":
-        return to_numpy(value, name)
+        return to_numpy(value, name).astype(object)
     if len(getattr(value, "shape", ())) == 1 and tensor.shape[1:] in ((), (1,)):
         column = _read_numbers(name, to_numpy(value, name)[:, None], tensor.dtype)
         return column.reshape(-1, *tensor.shape[1:])

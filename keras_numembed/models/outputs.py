@@ -1,34 +1,45 @@
-"""What a model's last layer says about its task."""
+"""What the end of a model says about its task."""
+
+from typing import Any
 
 import keras
+from keras import layers
 
 from keras_numembed.arguments import TASKS, check_choice
 from keras_numembed.layers.target_scaling import TargetScaling
 
+_TRANSPARENT = (layers.Average, layers.Dropout, layers.Flatten, layers.Identity, layers.Reshape)
+_TASKS = {"sigmoid": "binary", "softmax": "multiclass"}
+
 
 def output_activation(model: keras.Model) -> str | None:
-    """Returns `"sigmoid"` or `"softmax"` if the model ends in one, and so gives probabilities."""
-    layer = _last_layer(model)
-    if isinstance(layer, keras.layers.Softmax):
-        return "softmax"
-    name = getattr(getattr(layer, "activation", None), "__name__", None)
-    return name if name in ("sigmoid", "softmax") else None
+    """Returns `"sigmoid"`, `"softmax"` or `"linear"`, or None if the model does not show which."""
+    last = _last_operation(model)
+    # A layer with an activation, or else an operation such as `keras.ops.sigmoid`.
+    name = getattr(getattr(last, "activation", type(last)), "__name__", "").lower()
+    return name if name in (*_TASKS, "linear") else None
 
 
 def task_of(model: keras.Model, task: str | None = None) -> str | None:
     """Returns the task that was given or that the model's end implies. They must agree."""
     check_choice("task", task, (*TASKS, None))
-    if isinstance(_last_layer(model), TargetScaling):
+    if isinstance(_last_operation(model), TargetScaling):
         if task not in (None, "regression"):
             raise ValueError(f"The model was built for regression. Received: task={task!r}")
         return "regression"
-    return task or {"sigmoid": "binary", "softmax": "multiclass"}.get(
-        output_activation(model) or ""
-    )
+    return task or _TASKS.get(output_activation(model) or "")
 
 
-def _last_layer(layer: keras.layers.Layer) -> keras.layers.Layer:
-    """Looks through nested models and the mean of an ensemble."""
-    while isinstance(layer, keras.Model) and layer.layers:
-        layer = [inner for inner in layer.layers if type(inner) is not keras.layers.Average][-1]
-    return layer
+def _last_operation(operation: Any) -> Any:
+    """Looks through nested models, reshapes and means. A subclassed model shows nothing."""
+    if isinstance(operation, keras.Sequential):
+        shown = [layer for layer in operation.layers if not isinstance(layer, _TRANSPARENT)]
+        return _last_operation(shown[-1]) if shown else None
+    if not isinstance(operation, keras.Model) or not getattr(operation, "outputs", None):
+        return operation
+    tensor = operation.outputs[0]
+    while True:  # Keras has no public way to ask what made a tensor.
+        operation, node, _ = tensor._keras_history
+        if not isinstance(operation, _TRANSPARENT):
+            return _last_operation(operation)
+        tensor = operation._inbound_nodes[node].input_tensors[0]

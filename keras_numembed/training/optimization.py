@@ -6,7 +6,7 @@ from typing import Any
 import keras
 
 from keras_numembed.arguments import check_float
-from keras_numembed.training.problem import Problem
+from keras_numembed.training.problem import Problem, Split
 
 
 def make_optimizer(learning_rate: Any, weight_decay: float) -> keras.optimizers.Optimizer:
@@ -23,10 +23,11 @@ def compile_model(
     problem: Problem,
     optimizer: keras.optimizers.Optimizer,
     metrics: Sequence[Any],
+    training: Split | None = None,
     **options: Any,
 ) -> None:
     """Compiles with the problem's loss and score, and with decay on the kernels alone."""
     exempt = [weight for weight in model.trainable_weights if not weight.name.endswith("kernel")]
     optimizer.exclude_from_weight_decay(var_list=exempt)
-    loss, score = problem.loss_and_score()
+    loss, score = problem.loss_and_score(training)
     model.compile(optimizer, loss, weighted_metrics=[score, *metrics], **options)

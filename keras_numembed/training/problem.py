@@ -9,8 +9,9 @@ import numpy as np
 from keras_numembed.binning.reading import read_features, read_target, read_weights
 from keras_numembed.binning.scaling import moments
 from keras_numembed.binning.targets import infer_task, is_one_hot
-from keras_numembed.models.inputs import count_rows, read_inputs
+from keras_numembed.models.inputs import count_rows, input_names, read_inputs
 from keras_numembed.models.outputs import output_activation, task_of
+from keras_numembed.training.standardized_error import StandardizedSquaredError
 
 
 def score_name(task: str) -> str:
@@ -28,10 +29,13 @@ class Split:
 
     def as_keywords(self) -> dict[str, Any]:
         """Returns the arguments of `fit` or `evaluate`, with weights that average 1."""
+        x = keras.tree.map_structure(  # `fit` takes text only as a tensor.
+            lambda part: keras.ops.convert_to_tensor(part) if part.dtype == object else part, self.x
+        )
         if self.weight is None:
-            return {"x": self.x, "y": self.y}
+            return {"x": x, "y": self.y}
         weight = (self.weight / self.weight.mean()).astype(np.float32)
-        return {"x": self.x, "y": self.y, "sample_weight": weight}
+        return {"x": x, "y": self.y, "sample_weight": weight}
 
 
 @dataclass(frozen=True)
@@ -43,12 +47,11 @@ class Problem:
     from_logits: bool = False
 
     @classmethod
-    def infer(cls, model: keras.Model, inputs: Any, y: Any, task: str | None) -> "Problem":
+    def infer(
+        cls, model: keras.Model, inputs: Any, y: Any, task: str | None, from_logits: bool | None
+    ) -> "Problem":
         """Takes the task that was given, else the one that the model implies, else y's."""
-        specs = keras.tree.map_structure(
-            lambda array: keras.KerasTensor((None, *array.shape[1:]), array.dtype.name), inputs
-        )
-        outputs = getattr(model, "outputs", None) or keras.tree.flatten(model(specs))
+        outputs = getattr(model, "outputs", None) or _symbolic_outputs(model, inputs)
         if len(outputs) != 1 or len(outputs[0].shape) != 2:
             raise ValueError(
                 "`train` needs a model with one output of shape (rows, outputs). "
@@ -64,7 +67,13 @@ class Problem:
                 task = "regression"
         if task != "regression":
             task = "binary" if units == 1 else "multiclass"
-        return cls(task, units, from_logits=output_activation(model) is None)
+        activation = output_activation(model)
+        if task != "regression" and from_logits is None and activation is None:
+            raise ValueError(
+                f"The end of {model.name!r} does not show whether it gives logits or "
+                "probabilities. Pass `from_logits=True` or `False`, or `task='regression'`."
+            )
+        return cls(task, units, activation == "linear" if from_logits is None else from_logits)
 
     def read_split(self, model: keras.Model, x: Any, y: Any, weight: Any, prefix: str) -> Split:
         """Checks one split. `prefix` says which, in errors."""
@@ -82,34 +91,39 @@ class Problem:
                 )
         return Split(inputs, self._shape_target(target.reshape(count, -1), f"{prefix}y"), weight)
 
-    def read_held_out(self, model: keras.Model, data: Any, name: str) -> Split:
-        """Checks the argument `<name>_data`."""
+    def read_held_out(self, model: keras.Model, data: Any, name: str, training_x: Any) -> Split:
+        """Checks the argument `<name>_data`, whose columns must be the training ones."""
         if not isinstance(data, tuple | list) or len(data) not in (2, 3):
             raise ValueError(
                 f"`{name}_data` must be (x, y) or (x, y, sample_weight). "
                 f"Received: {type(data).__name__}"
             )
         x, y, weight = (*data, None)[:3]
+        columns = zip(
+            input_names(model, training_x), input_names(model, x, f"{name} x"), strict=True
+        )
+        for expected, received in columns:
+            if expected and received and expected != received:
+                raise ValueError(
+                    f"`{name}_data` must have the training columns, {expected}, in that order. "
+                    f"Received: {received}"
+                )
         return self.read_split(model, x, y, weight, f"{name} ")
 
-    def loss_and_score(self) -> tuple[keras.losses.Loss, keras.metrics.Metric]:
+    def loss_and_score(
+        self, training: Split | None
+    ) -> tuple[keras.losses.Loss, keras.metrics.Metric]:
         """Returns the paper's loss and score for the task."""
         name, losses, metrics = score_name(self.task), keras.losses, keras.metrics
         if self.task == "regression":
-            return losses.MeanSquaredError(), metrics.RootMeanSquaredError(name)
+            deviations = moments(training.y, training.weight)[1] if training else [1.0]
+            return StandardizedSquaredError(list(deviations)), metrics.RootMeanSquaredError(name)
         if self.task == "binary":
             threshold = 1e-30 if self.from_logits else 0.5  # Keras refuses a threshold of 0.
             accuracy = metrics.BinaryAccuracy(name, threshold=threshold)
             return losses.BinaryCrossentropy(self.from_logits), accuracy
         accuracy = metrics.SparseCategoricalAccuracy(name)
         return losses.SparseCategoricalCrossentropy(self.from_logits), accuracy
-
-    def loss_weight(self, training: Split) -> float:
-        """Returns the factor that puts the squared error on the standardised target."""
-        if self.task != "regression":
-            return 1.0
-        variance = np.mean(moments(training.y, training.weight)[1] ** 2)
-        return float(1 / variance) if variance else 1.0
 
     def _shape_target(self, y: np.ndarray, name: str) -> np.ndarray:
         is_numeric = y.dtype.kind in "biuf"
@@ -131,3 +145,11 @@ class Problem:
                 f"scikit-learn's `LabelEncoder` makes them. Received: {received}"
             )
         return y.astype(np.float32) if self.task == "binary" else y[:, 0].astype(np.int32)
+
+
+def _symbolic_outputs(model: keras.Model, inputs: Any) -> list[keras.KerasTensor]:
+    """Builds a model that declares no input, and returns its outputs."""
+    specs = keras.tree.map_structure(
+        lambda array: keras.KerasTensor((None, *array.shape[1:]), array.dtype.name), inputs
+    )
+    return keras.tree.flatten(model(specs))

@@ -19,7 +19,7 @@ from keras_numembed.models.adaptation import (
 from keras_numembed.models.inputs import input_names, is_input_list, read_inputs
 from keras_numembed.training.callbacks import EpochProgress, KeepBest
 from keras_numembed.training.optimization import compile_model, make_optimizer
-from keras_numembed.training.problem import Problem, Split, score_name
+from keras_numembed.training.problem import Problem, score_name
 
 MAX_EPOCHS = 1000
 
@@ -31,16 +31,17 @@ def train(
     *,
     validation_data: Sequence[Any] | None = None,
     task: str | None = None,
+    from_logits: bool | None = None,
     sample_weight: Any = None,
     learning_rate: float | keras.optimizers.schedules.LearningRateSchedule = 1e-3,
     weight_decay: float = 0.0,
     batch_size: int | None = None,
     epochs: int | None = None,
     patience: int | None = 17,
-    metrics: Sequence[Any] = (),
+    metrics: Sequence[Any] | None = None,
     monitor: str | None = None,
     mode: str | None = None,
-    callbacks: Sequence[keras.callbacks.Callback] = (),
+    callbacks: Sequence[keras.callbacks.Callback] | None = None,
     initial_epoch: int = 0,
     verbose: int | str = 1,
 ) -> keras.callbacks.History:
@@ -55,7 +56,9 @@ def train(
         y: The training target: numbers, class codes from 0, or one-hot rows.
         validation_data: (x, y) or (x, y, sample_weight). Without it, give `epochs`.
         task: `"regression"`, `"binary"` or `"multiclass"`. By default, what the model's last
-            layer implies, or else y. With no sigmoid or softmax, classes are taken as logits.
+            layer implies, or else y.
+        from_logits: For classes, whether the model gives logits. Needed only where its last
+            layer does not show it, as in a subclassed model.
         sample_weight: One weight a training row. Only their ratios matter to the loss.
         learning_rate: A number or a Keras schedule.
         weight_decay: AdamW's decay. It applies to kernels only: not to biases, norms,
@@ -97,9 +100,11 @@ def train(
     optimizer = make_optimizer(learning_rate, weight_decay)
 
     names, inputs = input_names(model, x), read_inputs(model, x)
-    problem = Problem.infer(model, inputs, y, task)
+    problem = Problem.infer(model, inputs, y, task, from_logits)
     training = problem.read_split(model, inputs, y, sample_weight, "")
-    validation = _read_validation(model, problem, validation_data, names)
+    validation = None
+    if validation_data is not None:
+        validation = problem.read_held_out(model, validation_data, "validation", x)
     rows = len(training.y)
     batch_size = paper_batch_size(rows) if batch_size is None else batch_size
     batch_size = check_count("batch_size", batch_size)
@@ -107,6 +112,9 @@ def train(
         keeper = KeepBest("loss", "last", None)
     else:
         monitor = monitor or f"val_{score_name(problem.task)}"
+        if not metrics and not callbacks:  # These may report more.
+            own = ("loss", score_name(problem.task))
+            check_choice("monitor", monitor, (*own, *(f"val_{name}" for name in own)))
         patience = None if patience is None else check_count("patience", patience)
         keeper = KeepBest(monitor, direction_of(monitor, mode), patience)
 
@@ -122,8 +130,8 @@ def train(
         model,
         problem,
         optimizer,
-        metrics,
-        loss_weights=problem.loss_weight(training),
+        metrics or (),
+        training,
         **quick_compile_options(math.ceil(rows / batch_size)),
     )
     history = model.fit(
@@ -135,7 +143,7 @@ def train(
         initial_epoch=initial_epoch,
         callbacks=[
             keeper,
-            *callbacks,
+            *(callbacks or ()),
             *([EpochProgress(keeper)] if verbose in (1, "auto") else []),
         ],
         verbose=2 if verbose == 2 else 0,
@@ -168,18 +176,3 @@ def direction_of(monitor: str, mode: str | None, argument: str = "mode") -> str:
     if any(word in name for word in ("acc", "auc", "precision", "recall", "r2", "f1")):
         return "max"
     raise ValueError(f"`{argument}` must say which way {monitor!r} improves: 'min' or 'max'.")
-
-
-def _read_validation(
-    model: keras.Model, problem: Problem, data: Sequence[Any] | None, names: list[Any]
-) -> Split | None:
-    if data is None:
-        return None
-    split = problem.read_held_out(model, data, "validation")
-    for expected, received in zip(names, input_names(model, data[0]), strict=True):
-        if expected and received and expected != received:
-            raise ValueError(
-                f"`validation_data` must have the training columns, {expected}, in that order. "
-                f"Received: {received}"
-            )
-    return split

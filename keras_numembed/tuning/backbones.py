@@ -13,10 +13,11 @@ Values = Mapping[str, Any]
 
 
 class Backbone(NamedTuple):
-    """A builder, and the function that gives its own arguments."""
+    """A builder, the function that gives its own arguments, and names that a user may declare."""
 
     build: Callable[..., keras.Model]
     arguments: Callable[[Values], dict[str, Any]]
+    optional: tuple[str, ...]
 
 
 def _pick(values: Values, *names: str) -> dict[str, Any]:
@@ -40,12 +41,14 @@ def _resnet(values: Values) -> dict[str, Any]:
 
 def _transformer(values: Values) -> dict[str, Any]:
     rates = "attention_dropout", "ffn_dropout", "residual_dropout"
-    given = _pick(values, "num_blocks", "embedding_dim", *rates)
+    given = _pick(values, "num_blocks", "num_heads", "embedding_dim", *rates)
     return {**given, "ffn_dim": round(values["embedding_dim"] * values.get("ffn_factor", 4 / 3))}
 
 
 BACKBONES = {
-    "mlp": Backbone(build_mlp, _mlp),
-    "resnet": Backbone(build_resnet, _resnet),
-    "transformer": Backbone(build_transformer, _transformer),
+    "mlp": Backbone(build_mlp, _mlp, ("hidden_dim",)),
+    "resnet": Backbone(build_resnet, _resnet, ("residual_dropout",)),
+    "transformer": Backbone(
+        build_transformer, _transformer, ("residual_dropout", "ffn_factor", "num_heads")
+    ),
 }

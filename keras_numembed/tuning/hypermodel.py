@@ -1,5 +1,7 @@
 """The hypermodel over the builders and `train`."""
 
+import itertools
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -9,6 +11,8 @@ from keras_tuner.errors import FailedTrialError, FatalValueError
 
 from keras_numembed.arguments import check_choice, check_int
 from keras_numembed.backends import is_out_of_memory, release_compiled_functions
+from keras_numembed.binning.diagnostics import warn
+from keras_numembed.layers.kinds import options_of
 from keras_numembed.models.ends import NORMALIZATIONS, Ends
 from keras_numembed.models.transformer import check_token_embedding
 from keras_numembed.training.callbacks import has_diverged
@@ -24,6 +28,7 @@ from keras_numembed.tuning.space import (
     check_kinds,
     check_names,
     declare,
+    declared_by_user,
     make_embedding,
     searched_options,
 )
@@ -98,9 +103,10 @@ class NumEmbedHyperModel(keras_tuner.HyperModel):
                 check_token_embedding(None if kind == NO_EMBEDDING else kind)
         self.space = check_choice("space", space, SPACES)
         self.problem = Problem(task, ends.output_dim)
-        self.score = Score(task, metric, direction)
+        self.score = Score(self.problem, metric, direction)
         self.objective = self.score.objective
         self.dtype_policy = keras.dtype_policies.get(dtype_policy).name
+        self._has_global_policy = dtype_policy is None
         self.seed = None if seed is None else check_int("seed", seed, 0, MAX_SEED)
         self._last_built: tuple[Any, int] = (None, 0)
 
@@ -112,7 +118,8 @@ class NumEmbedHyperModel(keras_tuner.HyperModel):
             "embedding": self.embeddings,
             "embedding_options": self.embedding_options,
             "space": self.space,
-            "metric": self.score.name,
+            "metric": self.score.config or self.score.name,
+            "seed": self.seed,
             "dtype_policy": self.dtype_policy,
         }
 
@@ -127,15 +134,19 @@ class NumEmbedHyperModel(keras_tuner.HyperModel):
     def build_seeded(self, hp: keras_tuner.HyperParameters, seed: int | None) -> keras.Model:
         """Returns the model for `hp` under the given seed."""
         values = self._values(hp)
-        keras.config.set_dtype_policy(self.dtype_policy)
         if seed is not None:
             keras.utils.set_random_seed(seed)
-        backbone = BACKBONES[values["backbone"]]
-        model = backbone.build(
-            **self.model_arguments,
-            embedding=make_embedding(values, self.embedding_options),
-            **backbone.arguments({**values, **self.embedding_options}),
-        )
+        backbone, policy = BACKBONES[values["backbone"]], keras.config.dtype_policy()
+        keras.config.set_dtype_policy(self.dtype_policy)
+        try:
+            model = backbone.build(
+                **self.model_arguments,
+                embedding=make_embedding(values, self.embedding_options),
+                **backbone.arguments({**values, **self.embedding_options}),
+            )
+        finally:
+            if not self._has_global_policy:
+                keras.config.set_dtype_policy(policy)
         self.compile(model, values["learning_rate"], values["weight_decay"])
         # A checkpoint holds the optimizer's variables, and Keras warns if it cannot load them.
         model.optimizer.build(model.trainable_variables)
@@ -153,6 +164,8 @@ class NumEmbedHyperModel(keras_tuner.HyperModel):
     ) -> keras.callbacks.History:
         """Runs `train`. Divergence or lack of memory fails the trial; bad input ends the search."""
         values = self._values(hp)
+        if "batch_size" in values:
+            kwargs["batch_size"] = values["batch_size"]
         try:
             self._check_arguments(x, y, kwargs)
             history = train(
@@ -197,7 +210,26 @@ class NumEmbedHyperModel(keras_tuner.HyperModel):
                 )
 
     def _values(self, hp: keras_tuner.HyperParameters) -> dict[str, Any]:
-        return declare(hp, {"backbone": self.backbones, "embedding": self.embeddings}, self._ranges)
+        choices = {"backbone": self.backbones, "embedding": self.embeddings}
+        values = declare(hp, choices, self._ranges)
+        return declared_by_user(hp, self._optional_names()) | values
+
+    def _optional_names(self) -> set[str]:
+        """Returns the names that count if the user declares them, whatever the space."""
+        kinds = [kind for kind in self.embeddings if kind != NO_EMBEDDING]
+        names = [*map(options_of, kinds), *(BACKBONES[name].optional for name in self.backbones)]
+        return {"batch_size"}.union(*names)
+
+    def declare_hyperparameters(self, hp: keras_tuner.HyperParameters) -> None:
+        """Warns of names that the user declared and no trial would read."""
+        pairs = itertools.product(self.backbones, self.embeddings)
+        known = {"backbone", "embedding"}.union(
+            self._optional_names(), *(self._ranges(*pair) for pair in pairs)
+        )
+        prefixes = f"^(use_)?(({'|'.join(BACKBONES)}|fourier)_)?"
+        unread = [p.name for p in hp.space if re.sub(prefixes, "", p.name) not in known]
+        if unread and type(self) is NumEmbedHyperModel:  # A subclass may read them.
+            warn(f"The hyperparameters {unread} change nothing. This search has {sorted(known)}.")
 
     def _ranges(self, backbone: str, kind: str) -> Ranges:
         own = backbone_ranges(self.space, check_choice("backbone", backbone, BACKBONES))

@@ -68,8 +68,8 @@ def retrain(
         model = hypermodel.build_seeded(hp, seed)
         if not models:  # Refuses bad rows before any training.
             read = hypermodel.problem.read_held_out
-            validation = read(model, validation_data, "validation")
-            scored = validation if test_data is None else read(model, test_data, "test")
+            validation = read(model, validation_data, "validation", x)
+            scored = validation if test_data is None else read(model, test_data, "test", x)
         hypermodel.fit(hp, model, x, y, validation_data=validation_data, **kwargs)
         models.append(model)
     average = ensemble(models)

@@ -1,7 +1,7 @@
 """Declares the ranges to keras-tuner, each once and only where it matters."""
 
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,6 +10,7 @@ from keras_tuner.engine import hyperparameters
 from keras_tuner.src.engine import conditions
 
 from keras_numembed.arguments import check_choice
+from keras_numembed.layers.binned import BIN_OPTIONS
 from keras_numembed.layers.kinds import DEFAULT_ENCODING, KINDS, options_of
 from keras_numembed.layers.numerical_embedding import NumericalEmbedding
 from keras_numembed.tuning.ranges import NO_EMBEDDING, SPACES, Range, Ranges, embedding_ranges
@@ -67,7 +68,8 @@ def check_kinds(embedding: Kinds, options: Mapping[str, Any]) -> list[str]:
 def searched_options(space: str, kind: str, options: Mapping[str, Any]) -> Ranges:
     """Returns the ranges of an embedding's options that are not fixed."""
     ranges = embedding_ranges(space, kind, options.get("encoding", DEFAULT_ENCODING))
-    return {name: range_ for name, range_ in ranges.items() if name not in options}
+    fixed = {*options, *(BIN_OPTIONS if "bin_edges" in options else ())}
+    return {name: range_ for name, range_ in ranges.items() if name not in fixed}
 
 
 def make_embedding(values: Mapping[str, Any], options: Mapping[str, Any]) -> Any:
@@ -118,6 +120,11 @@ def declare(
                 is_on = hp.is_active(hp._get_name(full_name))
                 values[name] = hp.get(full_name) if is_on else 0
     return values if is_active else {}
+
+
+def declared_by_user(hp: keras_tuner.HyperParameters, names: Iterable[str]) -> dict[str, Any]:
+    """Returns the values of those names that are declared with no condition of their own."""
+    return {name: hp.get(name) for name in names if _find(hp, name) is not None}
 
 
 def _declare_range(

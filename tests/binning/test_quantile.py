@@ -66,3 +66,8 @@ def test_cap_ties_leaves_a_column_without_ties_alone():
 
 def test_fewer_rows_than_bins_give_fewer_bins():
     np.testing.assert_array_equal(compute_bin_edges([[3], [1], [2]])[0], [1, 2, 3])
+
+
+def test_tree_options_without_the_tree_get_a_warning():
+    with pytest.warns(UserWarning, match="need `strategy='tree'`"):
+        compute_bin_edges([[1], [2]], min_samples_leaf=8)

@@ -88,10 +88,13 @@ def test_a_rare_one_stays_distinct_from_zero(strategy):
     x = np.zeros((20_000, 1), bool)
     x[123] = True
     normalization = kne.QuantileNormalization()
-    normalization.adapt(x)
-    for layer in (encoding(x, np.arange(20_000) % 2, strategy=strategy), normalization):
+    kinds = (kne.PiecewiseLinearEncoding, kne.ThermometerEncoding, kne.OneBlobEncoding)
+    for layer, gap in zip(
+        (normalization, *(kind(strategy=strategy) for kind in kinds)), (1, 1, 1, 0.05), strict=True
+    ):
+        layer.adapt(x, np.arange(20_000) % 2)
         zero, one = values(layer(np.float32([[0], [1]])))
-        assert np.abs(zero - one).max() >= 1
+        assert np.abs(zero - one).max() >= gap
 
 
 @pytest.mark.parametrize("name", BARE)

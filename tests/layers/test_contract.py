@@ -186,3 +186,18 @@ def test_half_precision_does_not_round_the_input(policy):
         layer.adapt(x)
         encoded = values(keras.Sequential([keras.Input((1,)), layer])(x))
         np.testing.assert_allclose(encoded.sum(axis=(1, 2)), np.linspace(0, 4, 101), atol=0.01)
+
+
+def test_a_frozen_embedding_stays_frozen():
+    layer = kne.NumericalEmbedding("Q-LRLR", trainable=False)
+    for copy in (layer, type(layer).from_config(layer.get_config())):
+        copy.build((None, 3))
+        assert copy.weights and not copy.trainable_weights and not copy.stages[0].trainable
+
+
+def test_a_subclass_keeps_its_parents_options():
+    class Mine(kne.PiecewiseLinearEncoding):
+        def __init__(self, **kwargs):
+            super().__init__(**kwargs)
+
+    assert Mine.from_config(Mine(clip=True).get_config()).clip

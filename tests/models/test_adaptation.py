@@ -52,7 +52,8 @@ def test_keras_normalization_skips_missing_values_and_does_not_go_stale():
 
 def test_given_edges_and_frozen_layers_are_left_alone():
     given = kne.NumericalEmbedding("Q", bin_edges=[[0, 1]] * 3)
-    model = kne.build_mlp(3, embedding=given)
+    with pytest.warns(UserWarning, match="already has bin edges.*`normalization=None`"):
+        model = kne.build_mlp(3, embedding=given)
     kne.adapt(model, X, Y)
     normalization = model.get_layer("normalization")
     normalization.trainable = False
@@ -101,3 +102,10 @@ def test_a_refusal_changes_no_layer():
         with pytest.raises(ValueError, match=message):
             kne.adapt(model, x, y)
         np.testing.assert_array_equal(values(model(X)), before)
+
+
+def test_an_inverted_normalization_is_left_alone():
+    output = keras.layers.Normalization(invert=True)
+    output.adapt(RAW)
+    kne.adapt(keras.Sequential([keras.Input((3,)), kne.QuantileNormalization(), output]), X)
+    np.testing.assert_allclose(output.get_weights()[0], RAW.mean(0), rtol=1e-5)

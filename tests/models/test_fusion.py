@@ -69,3 +69,8 @@ def test_fused_mlp_l_has_the_plain_mlps_size(cardinalities):
 def test_nothing_to_fuse_is_refused(build, kind):
     with pytest.raises(ValueError, match="ends in a linear map"):
         kne.fuse(build(3, embedding=kind))
+
+
+def test_keras_normalization_survives(tmp_path):
+    model = kne.build_mlp(3, embedding="L", normalization=keras.layers.Normalization())
+    assert_fuses(model, 100 + X, 100 + 2 * X, tmp_path)

@@ -129,7 +129,8 @@ FRAME = pd.DataFrame(X, columns=["a", "b", "c"])
         ({}, {"sample_weight": np.zeros(512)}, "all weights are zero"),
         ({}, {"task": "binary"}, "built for regression"),
         ({}, {"learning_rate": -1}, "`learning_rate`"),
-        ({}, {"monitor": "val_gain"}, "`mode` must say"),
+        ({}, {"monitor": "val_gain", "metrics": ["mae"]}, "`mode` must say"),
+        ({}, {"monitor": "val_mae"}, "`monitor` must be one of"),
         ({}, {"x": iter([X])}, "takes arrays"),
         ({"task": "binary"}, {"y": 1 + (Y > 0)}, "codes from 0 to 1.*Received: 2"),
         ({"cardinalities": [2]}, {}, "the model's inputs"),
@@ -142,3 +143,41 @@ def test_a_refusal_changes_nothing(model_options, arguments, message):
     with pytest.raises(ValueError, match=message):
         kne.train(model, **{"x": X, "y": Y, "validation_data": (X, Y), **arguments})
     assert not model.compiled and not model.get_layer("normalization").is_adapted
+
+
+def test_each_output_is_standardised_on_its_own():
+    def first_output(unit):
+        keras.utils.set_random_seed(0)
+        model = small(output_dim=2, embedding=None, normalization=None)
+        kne.train(model, X, np.stack([Y, X[:, 1] * unit], axis=1), **QUICK | {"epochs": 2})
+        return values(model(X))[:, 0]
+
+    np.testing.assert_allclose(first_output(2.0**14), first_output(1), atol=1e-4)
+
+
+def test_probabilities_are_recognised_or_asked_about():
+    def from_logits(end, given=None):
+        inputs = keras.Input((3,))
+        model = keras.Model(inputs, end(keras.layers.Dense(1)(inputs)))
+        return Problem.infer(model, X, Y > 0, None, given).from_logits
+
+    assert from_logits(keras.layers.Flatten())
+    assert not from_logits(keras.ops.sigmoid)
+    assert not from_logits(lambda x: keras.layers.Flatten()(keras.layers.Activation("sigmoid")(x)))
+    assert not from_logits(keras.layers.Lambda(keras.ops.sigmoid), given=False)
+    with pytest.raises(ValueError, match="Pass `from_logits"):
+        from_logits(keras.layers.Lambda(keras.ops.sigmoid))
+
+
+@pytest.mark.skipif(keras.backend.backend() != "tensorflow", reason="only TensorFlow has text")
+def test_a_model_with_a_text_input():
+    inputs = {
+        "size": keras.Input((3,), name="size"),
+        "city": keras.Input((1,), dtype="string", name="city"),
+    }
+    city = keras.layers.StringLookup(vocabulary=["a", "b"], output_mode="one_hot")(inputs["city"])
+    size = kne.PiecewiseLinearEncoding(4, flatten=True)(inputs["size"])
+    model = keras.Model(inputs, keras.layers.Dense(1)(keras.layers.concatenate([size, city])))
+    x = {"size": X, "city": np.where(Y > 0.5, "a", "b")[:, None]}
+    losses = kne.train(model, x, Y, **QUICK).history["loss"]
+    assert losses[-1] < losses[0] / 2

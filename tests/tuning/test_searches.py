@@ -176,7 +176,7 @@ def wider():
     ("options", "y", "message"),
     [
         (lambda: {"model": hypermodel(embedding="PLR")}, Y, "hypermodel.embedding was"),
-        (lambda: {"model": hypermodel(metric="mae")}, Y, "metric was 'rmse', not 'mae'"),
+        (lambda: {"model": hypermodel(metric="mae")}, Y, "metric was 'rmse', not .*'mae'"),
         (lambda: {"hyperparameters": wider()}, Y, "dropout.max_value was 0.5, not 0.9"),
         (lambda: {"seed": 0}, Y, "seed was 1, not 0"),
         (lambda: {"name": "RandomSearch"}, Y, "was 'TPEOracle'"),

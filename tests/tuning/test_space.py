@@ -139,8 +139,42 @@ def test_objectives(options, name, direction):
         ({"embedding_options": {"num_bins": 8}}, r"Received: \['num_bins'\]"),
         ({"space": "huge"}, "`space`"),
         ({"metric": "luck"}, "`metric`"),
+        ({"metric": "accuracy"}, "suits task=.regression"),
+        ({"task": "multiclass", "output_dim": 4, "metric": "auc"}, "suits task=.multiclass"),
     ],
 )
 def test_bad_arguments(options, message):
     with pytest.raises(ValueError, match=message):
         NumEmbedHyperModel(3, **options)
+
+
+def test_names_outside_the_space_are_honoured_or_get_a_warning():
+    hp = keras_tuner.HyperParameters()
+    for name, value in {"residual_dropout": 0.3, "lite": True, "sigmaa": 5.0}.items():
+        hp.Fixed(name, value)
+    hypermodel = NumEmbedHyperModel(3, backbone="resnet", dtype_policy="mixed_float16")
+    with pytest.warns(UserWarning, match=r"\['sigmaa'\] change nothing"):
+        hypermodel.declare_hyperparameters(hp)
+    model = hypermodel.build(hp)
+    assert model.get_layer("block_1_residual_dropout").rate == 0.3
+    assert model.get_layer("embedding").lite
+    assert (model.dtype_policy.name, keras.config.dtype_policy().name) == (
+        "mixed_float16",
+        "float32",
+    )
+
+
+def test_given_edges_leave_no_bins_to_search():
+    hp = keras_tuner.HyperParameters()
+    assert tune_embedding(hp, "T-L", bin_edges=[[0, 1]]).is_adapted
+    assert set(hp.values) == {"embedding", "embedding_dim"}
+
+
+def test_a_metric_is_known_by_its_settings():
+    first, again, other = (
+        NumEmbedHyperModel(3, task="binary", metric=keras.metrics.AUC(curve=curve)).describe()
+        for curve in ("ROC", "ROC", "PR")
+    )
+    assert first == again != other
+    (f1,) = NumEmbedHyperModel(3, task="binary", metric="f1_score").score.extra_metrics()
+    assert float(f1([[1.0], [0.0]], [[0.9], [0.1]])) == pytest.approx(1)
