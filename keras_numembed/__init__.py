@@ -27,6 +27,7 @@ from keras_numembed.models.ensembling import ensemble
 from keras_numembed.models.fusion import fuse
 from keras_numembed.models.mlp import build_mlp
 from keras_numembed.models.resnet import build_resnet
+from keras_numembed.models.tabm import build_tabm
 from keras_numembed.models.transformer import build_transformer
 from keras_numembed.training.protocol import train
 
@@ -52,6 +53,7 @@ __all__ = [
     "adapt",
     "build_mlp",
     "build_resnet",
+    "build_tabm",
     "build_transformer",
     "compute_bin_edges",
     "datasets",

@@ -7,6 +7,7 @@ from typing import Any
 
 TASKS = ("regression", "binary", "multiclass")
 
+MAX_SEED = 2**31 - 1
 MAX_SIZE = 65_536
 """The most bins, frequencies or units that a layer takes."""
 

@@ -37,6 +37,33 @@ def quick_compile_options(steps_per_epoch: int) -> dict[str, Any]:
     return {"steps_per_execution": _STEPS_PER_CALL if is_grouped else 1}
 
 
+def count_replicas(model: keras.Model) -> int:
+    """Returns the number of devices among which each batch is divided."""
+    if keras.backend.backend() == "tensorflow":
+        return model.distribute_strategy.num_replicas_in_sync
+    distribution = keras.distribution.distribution()
+    return 1 if distribution is None else distribution.device_mesh.devices.size
+
+
+def device_scope(model: keras.Model) -> Any:
+    """Returns the scope in which TensorFlow needs a model's optimizer and metrics to be made."""
+    if keras.backend.backend() == "tensorflow":
+        import tensorflow as tf
+
+        if not tf.distribute.has_strategy():
+            return model.distribute_strategy.scope()
+    return contextlib.nullcontext()
+
+
+def own_backend_generator() -> Any:
+    """Returns a scope that puts back PyTorch's random state, from which a `DataLoader` draws."""
+    if keras.backend.backend() == "torch":
+        import torch
+
+        return torch.random.fork_rng(devices=[])
+    return contextlib.nullcontext()
+
+
 def release_compiled_functions() -> None:
     """Frees the code compiled for earlier models, which JAX would keep for good."""
     if keras.backend.backend() == "jax":

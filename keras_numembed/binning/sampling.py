@@ -1,16 +1,13 @@
 """Bounds the rows that `adapt` holds: a seeded uniform sample with the exact extremes."""
 
-import itertools
-import operator
-import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from keras_numembed.arguments import check_count
 from keras_numembed.binning.diagnostics import finite_range
-from keras_numembed.binning.reading import Rows, read_rows, to_numpy
+from keras_numembed.binning.reading import Rows, read_rows
+from keras_numembed.binning.streams import check_stream_arguments, is_stream, iterate_batches
 
 STREAM_SAMPLES = 2_000_000
 """The rows kept from a stream unless `max_samples` says otherwise."""
@@ -33,56 +30,11 @@ def collect_rows(
     return sample_rows(batches, max_samples or STREAM_SAMPLES)
 
 
-def check_stream_arguments(streaming: bool, y: Any, sample_weight: Any, steps: int | None) -> None:
-    """Refuses arguments that the kind of input would ignore."""
-    if not streaming and steps is not None:
-        raise ValueError(f"`steps` applies to datasets, not arrays. Received: steps={steps}")
-    if streaming and (y is not None or sample_weight is not None):
-        raise ValueError(
-            "With a dataset, `y` and `sample_weight` must come in its batches, as (x, y, weight)."
-        )
-
-
 def limit_rows(rows: Rows, max_samples: int | None) -> Rows:
     """Returns the rows, or a sample of them if there are more than `max_samples`."""
     if max_samples is None or len(rows.x) <= max_samples:
         return rows
     return sample_rows([rows], max_samples)
-
-
-def is_stream(x: Any, y: Any = None) -> bool:
-    """Tells a dataset or an iterable of batches from one array of rows."""
-    if isinstance(x, list | tuple):
-        first = x[0] if x else None
-        if isinstance(first, list | tuple) and first:
-            first = first[0]
-        return y is None and (isinstance(first, Mapping) or len(getattr(first, "shape", ())) > 1)
-    if hasattr(x, "shape") or isinstance(x, str | Mapping):
-        return False
-    return isinstance(x, Iterable) or hasattr(x, "num_batches")
-
-
-def iterate_batches(stream: Any, steps: int | None) -> Iterator[tuple[Any, Any, Any]]:
-    """Yields (x, y, weight) for each batch that has rows with weight."""
-    if steps is not None:
-        check_count("steps", steps)
-    elif _is_endless(stream):
-        raise ValueError("`steps` must be given for an endless dataset. Received: steps=None")
-    if hasattr(stream, "num_batches"):  # A PyDataset is indexed, and may not know its end.
-        count = stream.num_batches
-        stream = map(stream.__getitem__, itertools.count() if count is None else range(count))
-    for batch in itertools.islice(stream, steps):
-        # A DataLoader hands over (x, y) as a list; a nested list of numbers is x alone.
-        is_parts = isinstance(batch, tuple) or (isinstance(batch, list) and is_stream(batch))
-        parts = tuple(batch) if is_parts else (batch,)
-        if not 1 <= len(parts) <= 3:
-            raise ValueError(
-                f"A batch must be x, (x, y) or (x, y, weight). Received: {len(parts)} parts"
-            )
-        x, y, weight = parts + (None,) * (3 - len(parts))
-        is_empty = tuple(getattr(x, "shape", ()))[:1] == (0,)
-        if not is_empty and (weight is None or to_numpy(weight, "sample_weight").any()):
-            yield x, y, weight
 
 
 def sample_rows(batches: Iterable[Rows], size: int) -> Rows:
@@ -115,15 +67,6 @@ def sample_rows(batches: Iterable[Rows], size: int) -> Rows:
         return _concatenate(head)
     _restore_extremes(reservoir.x, low, high)
     return reservoir
-
-
-def _is_endless(stream: Any) -> bool:
-    tensorflow = sys.modules.get("tensorflow")
-    if tensorflow and isinstance(stream, tensorflow.data.Dataset):
-        return bool(stream.cardinality() == tensorflow.data.INFINITE_CARDINALITY)
-    if isinstance(stream, itertools.repeat):
-        return operator.length_hint(stream, -1) < 0
-    return isinstance(stream, itertools.cycle) or getattr(stream, "num_batches", 0) is None
 
 
 def _layout(rows: Rows) -> str:

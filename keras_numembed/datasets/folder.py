@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from keras_numembed.arguments import TASKS, check_choice
+from keras_numembed.binning.reading import MISSING_TEXT
 from keras_numembed.datasets.dataset import SPLITS, Dataset, assemble
 
 _KEYS = ("file", "task", "target", "numerical")
-_MISSING = ("", "NA", "na", "N/A", "n/a", "NULL", "null", "?")
 
 
 def read_index(folder: Path) -> dict[str, Any]:
@@ -42,7 +42,7 @@ def read_table(folder: Path, name: str, entry: dict[str, Any]) -> Dataset:
     file.require("split", np.isin(split, SPLITS), f"one of {SPLITS}")
     if absent := [part for part in SPLITS if part not in split]:
         raise ValueError(f"{file.path} must have rows in every split. Received: none in {absent}")
-    file.require(target, ~np.isin(file.text(target), _MISSING), "filled in")
+    file.require(target, ~np.isin(file.text(target), MISSING_TEXT), "filled in")
     try:
         y = file.numbers(target)
         file.require(target, np.isfinite(y), "finite")
@@ -97,7 +97,7 @@ class _CsvFile:
         values = np.empty(len(self.lines))
         for row, cell in enumerate(self.cells[name]):
             try:
-                values[row] = math.nan if cell in _MISSING else float(cell)
+                values[row] = math.nan if cell in MISSING_TEXT else float(cell)
             except ValueError:
                 self.require(name, np.arange(len(values)) != row, "a number such as 1234.5")
         return values

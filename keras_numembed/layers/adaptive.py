@@ -12,8 +12,19 @@ from keras_numembed.binning.diagnostics import (
     warn_about_constants,
 )
 from keras_numembed.binning.reading import Rows
-from keras_numembed.binning.sampling import collect_rows, is_stream, limit_rows
+from keras_numembed.binning.sampling import collect_rows, limit_rows
+from keras_numembed.binning.streams import is_stream
 from keras_numembed.layers.base import FeatureLayer, Shape, Tensor
+from keras_numembed.progress import read_with_progress
+
+
+def read_arguments(
+    x: Any, y: Any, weight: Any, steps: int | None, verbose: int, max_samples: int | None = None
+) -> Rows:
+    """Reads the arguments of a layer's `adapt`: arrays, or a stream in one pass."""
+    if is_stream(x, y):
+        x = read_with_progress(x, steps, verbose)
+    return collect_rows(x, y, weight, steps=steps, max_samples=max_samples)
 
 
 class AdaptiveLayer(FeatureLayer):
@@ -72,7 +83,13 @@ class AdaptiveLayer(FeatureLayer):
         return state is not None and not np.isnan(state).any()
 
     def adapt(
-        self, x: Any, y: Any = None, *, sample_weight: Any = None, steps: int | None = None
+        self,
+        x: Any,
+        y: Any = None,
+        *,
+        sample_weight: Any = None,
+        steps: int | None = None,
+        verbose: int = 1,
     ) -> None:
         """Sets the layer's state from training rows, replacing any earlier state.
 
@@ -82,8 +99,9 @@ class AdaptiveLayer(FeatureLayer):
             y: The target. Only tree bins use it.
             sample_weight: One weight a row.
             steps: The most batches to read from a dataset. An endless one needs it.
+            verbose: Whether a dataset gets a progress bar.
         """
-        rows = self.read(x, y, sample_weight, steps)
+        rows = self.read(x, y, sample_weight, steps, verbose)
         self.adapt_rows(rows)
         warn_about_columns(
             ~np.isfinite(rows.x).all(axis=0),
@@ -92,10 +110,10 @@ class AdaptiveLayer(FeatureLayer):
             "NaN on; `NumericalEmbedding` learns an embedding for it",
         )
 
-    def read(self, x: Any, y: Any, sample_weight: Any, steps: int | None) -> Rows:
+    def read(self, x: Any, y: Any, sample_weight: Any, steps: int | None, verbose: int) -> Rows:
         """Reads the arguments of `adapt`, and warns of constant columns."""
         y = y if self.uses_target or is_stream(x, y) else None
-        rows = collect_rows(x, y, sample_weight, steps=steps, max_samples=self.max_samples)
+        rows = read_arguments(x, y, sample_weight, steps, verbose, self.max_samples)
         warn_about_constants(np.greater_equal(*finite_range(rows.x)), rows.names)
         return rows
 

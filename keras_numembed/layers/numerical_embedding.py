@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 from keras import ops
 
-from keras_numembed.binning.sampling import collect_rows
 from keras_numembed.layers import kinds
-from keras_numembed.layers.adaptive import AdaptiveLayer
+from keras_numembed.layers.adaptive import AdaptiveLayer, read_arguments
 from keras_numembed.layers.base import FanUniform, Shape, Tensor, register
 from keras_numembed.layers.binned import BinnedLayer
 from keras_numembed.layers.staged import StagedLayer
@@ -116,7 +115,13 @@ class NumericalEmbedding(StagedLayer):
         return self.adaptive_stage is None or self.adaptive_stage.is_adapted
 
     def adapt(
-        self, x: Any, y: Any = None, *, sample_weight: Any = None, steps: int | None = None
+        self,
+        x: Any,
+        y: Any = None,
+        *,
+        sample_weight: Any = None,
+        steps: int | None = None,
+        verbose: int = 1,
     ) -> None:
         """Finds the bins, with the arguments of `PiecewiseLinearEncoding.adapt`.
 
@@ -124,13 +129,13 @@ class NumericalEmbedding(StagedLayer):
         """
         stage = self.adaptive_stage
         if stage is None:
-            rows = collect_rows(x, None, sample_weight, steps=steps)
+            rows = read_arguments(x, None, sample_weight, steps, verbose)
             self.check_columns(rows.x.shape[1])
         elif self.allow_missing:
-            rows = stage.read(x, y, sample_weight, steps)
+            rows = stage.read(x, y, sample_weight, steps, verbose)
             stage.adapt_rows(rows)
         else:
-            stage.adapt(x, y, sample_weight=sample_weight, steps=steps)
+            stage.adapt(x, y, sample_weight=sample_weight, steps=steps, verbose=verbose)
         if not self.built:
             self.build((None, rows.x.shape[1] if stage is None else stage.num_features))
 

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from keras_numembed.binning.reading import Rows, read_target
-from keras_numembed.binning.sampling import collect_rows, is_stream
+from keras_numembed.binning.streams import is_stream
+from keras_numembed.layers.adaptive import read_arguments
 from keras_numembed.layers.base import Tensor, register
 from keras_numembed.layers.rescaling import MomentLayer
 
@@ -29,7 +30,13 @@ class TargetScaling(MomentLayer):
     """
 
     def adapt(
-        self, x: Any, y: Any = None, *, sample_weight: Any = None, steps: int | None = None
+        self,
+        x: Any,
+        y: Any = None,
+        *,
+        sample_weight: Any = None,
+        steps: int | None = None,
+        verbose: int = 1,
     ) -> None:
         """Sets the mean and standard deviation from the training target.
 
@@ -39,11 +46,12 @@ class TargetScaling(MomentLayer):
             y: The target, if `x` holds the features, as for the other layers.
             sample_weight: One weight a row.
             steps: The most batches to read from a dataset.
+            verbose: Whether a dataset gets a progress bar.
         """
         if y is None and not is_stream(x):
             x = read_target(x)
             x = x[:, None] if x.ndim == 1 else x
-        rows = collect_rows(x, y, sample_weight, steps=steps)
+        rows = read_arguments(x, y, sample_weight, steps, verbose)
         self.adapt_rows(rows if rows.y is None else self.target_rows(rows))
 
     @staticmethod

@@ -14,18 +14,15 @@ from keras_numembed.binning.diagnostics import (
     warn_about_constants,
 )
 from keras_numembed.binning.reading import Rows, read_rows
-from keras_numembed.binning.sampling import (
-    check_stream_arguments,
-    is_stream,
-    sample_rows,
-)
+from keras_numembed.binning.sampling import sample_rows
 from keras_numembed.binning.scaling import moments
+from keras_numembed.binning.streams import check_stream_arguments
 from keras_numembed.layers.adaptive import AdaptiveLayer
 from keras_numembed.layers.target_scaling import TargetScaling
 from keras_numembed.models import tracing
 from keras_numembed.models.inputs import (
     input_names,
-    is_input_list,
+    is_dataset,
     read_inputs,
     sample_stream,
     take_rows,
@@ -41,6 +38,7 @@ def adapt(
     task: str | None = None,
     sample_weight: Any = None,
     steps: int | None = None,
+    verbose: int = 1,
 ) -> None:
     """Adapts a model's layers in turn, each on the values that reach it.
 
@@ -56,6 +54,7 @@ def adapt(
         task: What tree bins take y for. By default, what the model's last layer implies.
         sample_weight: One weight a row.
         steps: The most batches to read from a dataset. An endless one needs it.
+        verbose: Whether a dataset gets a progress bar.
 
     Example:
         >>> x = np.random.default_rng(0).normal(size=(200, 3))
@@ -65,10 +64,10 @@ def adapt(
         (200, 1)
     """
     task = task_of(model, task)
-    streaming = is_stream(x, y) and not is_input_list(model, x)
+    streaming = is_dataset(model, x, y)
     check_stream_arguments(streaming, y, sample_weight, steps)
     if streaming:
-        x, y, sample_weight = sample_stream(model, x, steps)
+        (x, y, sample_weight), _ = sample_stream(model, x, steps, verbose)
     inputs, names = read_inputs(model, x), input_names(model, x)
     with unchanged_on_error(model):
         adapt_layers(model, inputs, y, sample_weight, task, names, only_unadapted=False)

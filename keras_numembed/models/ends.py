@@ -1,5 +1,6 @@
 """The two ends that every builder shares: raw features in, predictions out."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
@@ -12,6 +13,8 @@ from keras_numembed.layers.base import Tensor, dense
 from keras_numembed.layers.categorical import check_cardinalities
 from keras_numembed.layers.categorical_encoding import CategoricalEncoding
 from keras_numembed.layers.kinds import KINDS
+from keras_numembed.layers.member_mean import MemberMean
+from keras_numembed.layers.nlinear import NLinear
 from keras_numembed.layers.numerical_embedding import NumericalEmbedding
 from keras_numembed.layers.quantile_normalization import QuantileNormalization
 from keras_numembed.layers.standardization import Standardization
@@ -73,9 +76,13 @@ class Ends:
         return x
 
     def flat_features(self, embedding: LayerChoice, normalization: LayerChoice) -> Tensor:
-        """Returns one vector a row: the flattened embeddings, then the one-hot categories."""
-        parts = []
+        """Returns one vector a row: the flattened embeddings, then the one-hot categories.
+
+        It also sets `feature_widths`: the length of each feature's part of that vector.
+        """
+        parts, self.feature_widths = [], list(self.cardinalities)
         if (x := self.embed(embedding, normalization)) is not None:
+            self.feature_widths[:0] = [math.prod(x.shape[2:])] * x.shape[1]
             parts.append(keras.layers.Flatten(name="flatten")(x) if len(x.shape) > 2 else x)
         if self.cardinalities:
             one_hot = CategoricalEncoding(self.cardinalities, name="one_hot")
@@ -83,13 +90,19 @@ class Ends:
         return parts[0] if len(parts) == 1 else keras.layers.Concatenate(name="features")(parts)
 
     def finish(self, x: Tensor, name: str) -> keras.Model:
-        """Adds the output layers to a backbone's last vector, and returns the model."""
-        x = linear(x, self.output_dim, name="head", dtype="float32")
+        """Adds the output layers to a backbone's last vector, or each member's."""
+        has_members = len(x.shape) == 3
+        if has_members:
+            x = NLinear(self.output_dim, name="head", dtype="float32")(x)
+        else:
+            x = linear(x, self.output_dim, name="head", dtype="float32")
         if self.task == "regression":
             x = TargetScaling(name="target_scaling")(x)
         else:
             activation = "sigmoid" if self.task == "binary" else "softmax"
             x = keras.layers.Activation(activation, name="probabilities", dtype="float32")(x)
+        if has_members:
+            x = MemberMean(name="mean", dtype="float32")(x)
         inputs = self.inputs if len(self.inputs) > 1 else next(iter(self.inputs.values()))
         return keras.Model(inputs, x, name=name)
 

@@ -14,7 +14,9 @@ from keras_numembed.binning.reading import (
     to_numbers,
     to_numpy,
 )
-from keras_numembed.binning.sampling import STREAM_SAMPLES, iterate_batches, sample_rows
+from keras_numembed.binning.sampling import STREAM_SAMPLES, sample_rows
+from keras_numembed.binning.streams import Batch, is_stream
+from keras_numembed.progress import read_with_progress
 
 
 def symbolic_inputs(model: keras.Model) -> Any:
@@ -60,10 +62,11 @@ def read_inputs(model: keras.Model, x: Any, name: str = "x") -> Any:
     return keras.tree.pack_sequence_as(structure, arrays)
 
 
-def is_input_list(model: keras.Model, x: Any) -> bool:
-    """Tells a list of one array for each input from a list of batches."""
+def is_dataset(model: keras.Model, x: Any, y: Any = None) -> bool:
+    """Tells a stream of batches from arrays, which may be a list of one for each input."""
     is_list = isinstance(x, list | tuple) and isinstance(symbolic_inputs(model), list | tuple)
-    return is_list and len(model.inputs) > 1 and all(hasattr(part, "shape") for part in x)
+    is_inputs = is_list and len(model.inputs) > 1 and all(hasattr(part, "shape") for part in x)
+    return is_stream(x, y) and not is_inputs
 
 
 def input_names(model: keras.Model, x: Any, name: str = "x") -> list[Any]:
@@ -71,23 +74,28 @@ def input_names(model: keras.Model, x: Any, name: str = "x") -> list[Any]:
     return [column_names(value) for _, value, _ in match_inputs(model, x, name)]
 
 
-def sample_stream(model: keras.Model, stream: Any, steps: int | None) -> tuple[Any, Any, Any]:
-    """Reads a stream once into arrays, sampling with all of a row's inputs side by side."""
+def sample_stream(
+    model: keras.Model, stream: Any, steps: int | None, verbose: Any, size: int = STREAM_SAMPLES
+) -> tuple[Batch, int]:
+    """Reads a stream once. Returns a sample of its rows as arrays, and its number of batches."""
     last: list[Any] = []
+    count = 0
 
     def batches() -> Iterator[Rows]:
-        for x, y, weight in iterate_batches(stream, steps):
+        nonlocal count
+        for x, y, weight in read_with_progress(stream, steps, verbose):
+            count += 1
             last[:] = [read_inputs(model, x)]
             parts = [part.reshape(len(part), -1) for part in keras.tree.flatten(last[0])]
             if any(part.dtype.kind not in "biuf" for part in parts):
-                raise ValueError("A model with a text input must be adapted on arrays.")
+                raise ValueError("A model with a text input must be given arrays.")
             yield read_rows(np.concatenate(parts, 1, dtype=np.float32), y, weight)
 
-    rows = sample_rows(batches(), STREAM_SAMPLES)
+    rows = sample_rows(batches(), size)
     shapes = [part.shape[1:] for part in keras.tree.flatten(last[0])]
     parts = np.split(rows.x, np.cumsum([np.prod(shape, dtype=int) for shape in shapes])[:-1], 1)
     arrays = [part.reshape(-1, *shape) for part, shape in zip(parts, shapes, strict=True)]
-    return keras.tree.pack_sequence_as(last[0], arrays), rows.y, rows.weight
+    return (keras.tree.pack_sequence_as(last[0], arrays), rows.y, rows.weight), count
 
 
 def count_rows(inputs: Any) -> int:

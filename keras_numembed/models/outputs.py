@@ -6,9 +6,11 @@ import keras
 from keras import layers
 
 from keras_numembed.arguments import TASKS, check_choice
+from keras_numembed.layers.member_mean import MemberMean
 from keras_numembed.layers.target_scaling import TargetScaling
 
-_TRANSPARENT = (layers.Average, layers.Dropout, layers.Flatten, layers.Identity, layers.Reshape)
+_SAME_VALUES = (layers.Dropout, layers.Flatten, layers.Identity, layers.Reshape)
+_SAME_KIND = (*_SAME_VALUES, layers.Average, MemberMean)
 _TASKS = {"sigmoid": "binary", "softmax": "multiclass"}
 
 
@@ -30,16 +32,22 @@ def task_of(model: keras.Model, task: str | None = None) -> str | None:
     return task or _TASKS.get(output_activation(model) or "")
 
 
-def _last_operation(operation: Any) -> Any:
-    """Looks through nested models, reshapes and means. A subclassed model shows nothing."""
+def closing_mean(model: keras.Model) -> MemberMean | None:
+    """Returns the layer that averages TabM's members, if the model's output is that mean."""
+    last = _last_operation(model, _SAME_VALUES)
+    return last if isinstance(last, MemberMean) else None
+
+
+def _last_operation(operation: Any, skipped: tuple[type, ...] = _SAME_KIND) -> Any:
+    """Looks through nested models and the skipped layers. A subclassed model shows nothing."""
     if isinstance(operation, keras.Sequential):
-        shown = [layer for layer in operation.layers if not isinstance(layer, _TRANSPARENT)]
-        return _last_operation(shown[-1]) if shown else None
+        shown = [layer for layer in operation.layers if not isinstance(layer, skipped)]
+        return _last_operation(shown[-1], skipped) if shown else None
     if not isinstance(operation, keras.Model) or not getattr(operation, "outputs", None):
         return operation
     tensor = operation.outputs[0]
     while True:  # Keras has no public way to ask what made a tensor.
         operation, node, _ = tensor._keras_history
-        if not isinstance(operation, _TRANSPARENT):
-            return _last_operation(operation)
+        if not isinstance(operation, skipped):
+            return _last_operation(operation, skipped)
         tensor = operation._inbound_nodes[node].input_tensors[0]

@@ -5,17 +5,27 @@ from typing import Any
 
 import keras
 
-from keras_numembed.arguments import check_float
+from keras_numembed.arguments import check_float, check_rate
 from keras_numembed.training.problem import Problem, Split
 
 
-def make_optimizer(learning_rate: Any, weight_decay: float) -> keras.optimizers.Optimizer:
+def make_optimizer(
+    learning_rate: Any,
+    weight_decay: float,
+    global_clipnorm: float | None = None,
+    ema_momentum: float | None = None,
+) -> keras.optimizers.Optimizer:
     """Returns AdamW with the paper's epsilon."""
     if not isinstance(learning_rate, keras.optimizers.schedules.LearningRateSchedule):
         learning_rate = check_float("learning_rate", learning_rate)
+    options: dict[str, Any] = {"epsilon": 1e-8}
+    if global_clipnorm is not None:
+        options["global_clipnorm"] = check_float("global_clipnorm", global_clipnorm)
+    if ema_momentum is not None:
+        options |= {"use_ema": True, "ema_momentum": check_rate("ema_momentum", ema_momentum)}
     if decay := check_float("weight_decay", weight_decay, allow_zero=True):
-        return keras.optimizers.AdamW(learning_rate, decay, epsilon=1e-8)
-    return keras.optimizers.Adam(learning_rate, epsilon=1e-8)  # The same, with less to compute.
+        return keras.optimizers.AdamW(learning_rate, decay, **options)
+    return keras.optimizers.Adam(learning_rate, **options)  # The same, with less to compute.
 
 
 def compile_model(

@@ -8,6 +8,7 @@ import numpy as np
 
 from keras_numembed.binning.reading import read_features, read_target, read_weights
 from keras_numembed.binning.scaling import moments
+from keras_numembed.binning.streams import Batch
 from keras_numembed.binning.targets import infer_task, is_one_hot
 from keras_numembed.models.inputs import count_rows, input_names, read_inputs
 from keras_numembed.models.outputs import output_activation, task_of
@@ -21,21 +22,11 @@ def score_name(task: str) -> str:
 
 @dataclass(frozen=True)
 class Split:
-    """Checked arrays, ready for `fit`."""
+    """Checked arrays, as the model and its loss take them."""
 
     x: Any
     y: np.ndarray
     weight: np.ndarray | None
-
-    def as_keywords(self) -> dict[str, Any]:
-        """Returns the arguments of `fit` or `evaluate`, with weights that average 1."""
-        x = keras.tree.map_structure(  # `fit` takes text only as a tensor.
-            lambda part: keras.ops.convert_to_tensor(part) if part.dtype == object else part, self.x
-        )
-        if self.weight is None:
-            return {"x": x, "y": self.y}
-        weight = (self.weight / self.weight.mean()).astype(np.float32)
-        return {"x": x, "y": self.y, "sample_weight": weight}
 
 
 @dataclass(frozen=True)
@@ -91,14 +82,9 @@ class Problem:
                 )
         return Split(inputs, self._shape_target(target.reshape(count, -1), f"{prefix}y"), weight)
 
-    def read_held_out(self, model: keras.Model, data: Any, name: str, training_x: Any) -> Split:
-        """Checks the argument `<name>_data`, whose columns must be the training ones."""
-        if not isinstance(data, tuple | list) or len(data) not in (2, 3):
-            raise ValueError(
-                f"`{name}_data` must be (x, y) or (x, y, sample_weight). "
-                f"Received: {type(data).__name__}"
-            )
-        x, y, weight = (*data, None)[:3]
+    def read_held_out(self, model: keras.Model, rows: Batch, name: str, training_x: Any) -> Split:
+        """Checks the rows of the argument `<name>_data`, which must have the training columns."""
+        x, y, weight = rows
         columns = zip(
             input_names(model, training_x), input_names(model, x, f"{name} x"), strict=True
         )

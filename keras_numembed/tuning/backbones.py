@@ -1,23 +1,28 @@
 """From a trial's values to each builder's arguments."""
 
 from collections.abc import Callable, Mapping
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import keras
 
 from keras_numembed.models.mlp import build_mlp
 from keras_numembed.models.resnet import build_resnet
+from keras_numembed.models.tabm import build_tabm
 from keras_numembed.models.transformer import build_transformer
 
 Values = Mapping[str, Any]
 
 
 class Backbone(NamedTuple):
-    """A builder, the function that gives its own arguments, and names that a user may declare."""
+    """A builder, and the function that gives its own arguments."""
 
     build: Callable[..., keras.Model]
     arguments: Callable[[Values], dict[str, Any]]
     optional: tuple[str, ...]
+    """The names that no space has, but that a user may declare."""
+    training: Values = MappingProxyType({})
+    """Its own defaults for `train`."""
 
 
 def _pick(values: Values, *names: str) -> dict[str, Any]:
@@ -45,10 +50,15 @@ def _transformer(values: Values) -> dict[str, Any]:
     return {**given, "ffn_dim": round(values["embedding_dim"] * values.get("ffn_factor", 4 / 3))}
 
 
+def _tabm(values: Values) -> dict[str, Any]:
+    return _pick(values, "variant", "num_members", "num_blocks", "block_dim", "dropout")
+
+
 BACKBONES = {
     "mlp": Backbone(build_mlp, _mlp, ("hidden_dim",)),
     "resnet": Backbone(build_resnet, _resnet, ("residual_dropout",)),
     "transformer": Backbone(
         build_transformer, _transformer, ("residual_dropout", "ffn_factor", "num_heads")
     ),
+    "tabm": Backbone(build_tabm, _tabm, ("variant", "num_members"), {"global_clipnorm": 1.0}),
 }

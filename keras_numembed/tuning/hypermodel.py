@@ -9,7 +9,7 @@ import keras
 import keras_tuner
 from keras_tuner.errors import FailedTrialError, FatalValueError
 
-from keras_numembed.arguments import check_choice, check_int
+from keras_numembed.arguments import MAX_SEED, check_choice, check_int
 from keras_numembed.backends import is_out_of_memory, release_compiled_functions
 from keras_numembed.binning.diagnostics import warn
 from keras_numembed.layers.kinds import options_of
@@ -22,7 +22,7 @@ from keras_numembed.training.protocol import train
 from keras_numembed.tuning import manifest
 from keras_numembed.tuning.backbones import BACKBONES
 from keras_numembed.tuning.objective import Score
-from keras_numembed.tuning.ranges import NO_EMBEDDING, SPACES, Ranges, backbone_ranges
+from keras_numembed.tuning.ranges import NO_EMBEDDING, SPACES, Ranges, backbone_ranges, narrowed_by
 from keras_numembed.tuning.space import (
     Kinds,
     check_kinds,
@@ -33,7 +33,6 @@ from keras_numembed.tuning.space import (
     searched_options,
 )
 
-MAX_SEED = 2**31 - 1
 
 
 class NumEmbedHyperModel(keras_tuner.HyperModel):
@@ -44,7 +43,7 @@ class NumEmbedHyperModel(keras_tuner.HyperModel):
 
     Args:
         num_numerical, task, output_dim, cardinalities, normalization: As in `build_mlp`.
-        backbone: `"mlp"`, `"resnet"` or `"transformer"`, or a list to choose among.
+        backbone: `"mlp"`, `"resnet"`, `"transformer"` or `"tabm"`, or a list to choose among.
         embedding: A `NumericalEmbedding` name or None, or a list to choose among.
         embedding_options: Options of `NumericalEmbedding` for every trial, such as `encoding`.
         space: `"default"` suits tens of trials, and its defaults are the builders'. `"paper"`
@@ -160,12 +159,18 @@ class NumEmbedHyperModel(keras_tuner.HyperModel):
         compile_model(model, self.problem, optimizer, self.score.extra_metrics())
 
     def fit(
-        self, hp: keras_tuner.HyperParameters, model: keras.Model, x: Any, y: Any, **kwargs: Any
+        self,
+        hp: keras_tuner.HyperParameters,
+        model: keras.Model,
+        x: Any,
+        y: Any = None,
+        **kwargs: Any,
     ) -> keras.callbacks.History:
         """Runs `train`. Divergence or lack of memory fails the trial; bad input ends the search."""
         values = self._values(hp)
         if "batch_size" in values:
             kwargs["batch_size"] = values["batch_size"]
+        kwargs = {**BACKBONES[values["backbone"]].training, **kwargs}
         try:
             self._check_arguments(x, y, kwargs)
             history = train(
@@ -194,7 +199,7 @@ class NumEmbedHyperModel(keras_tuner.HyperModel):
 
     def _check_arguments(self, x: Any, y: Any, kwargs: Mapping[str, Any]) -> None:
         if kwargs.get("validation_data") is None:
-            raise ValueError("A search needs `validation_data=(x, y)` to compare its trials.")
+            raise ValueError("A search needs `validation_data` to compare its trials.")
         if searched := sorted({"learning_rate", "weight_decay"} & set(kwargs)):
             raise ValueError(
                 f"{searched} are searched. To fix one, give the tuner `hyperparameters=` with "
@@ -233,5 +238,6 @@ class NumEmbedHyperModel(keras_tuner.HyperModel):
 
     def _ranges(self, backbone: str, kind: str) -> Ranges:
         own = backbone_ranges(self.space, check_choice("backbone", backbone, BACKBONES))
-        ranges = searched_options(self.space, kind, self.embedding_options) | own
+        searched = searched_options(self.space, kind, self.embedding_options)
+        ranges = narrowed_by(self.space, backbone, searched) | own
         return {name: ranges[name] for name in ranges if name not in self.embedding_options}

@@ -100,6 +100,21 @@ _BACKBONES: dict[str, dict[str, Ranges]] = {
             "weight_decay": Range(1e-5, 1e-5, 1e-5),
         },
     },
+    "tabm": {
+        "default": {
+            "num_blocks": Range(1, 3, 2),
+            "block_dim": Range(128, 512, 512, step=64),
+            "dropout": Range(0.0, 0.5, 0.1),
+            "learning_rate": Range(5e-4, 5e-3, 2e-3, log=True),
+        },
+        "paper": {
+            "num_blocks": Range(1, 4, 2),
+            "block_dim": Range(64, 1024, 512, step=16),
+            "dropout": Range(0.0, 0.5, 0.1, or_zero=True),
+            "learning_rate": Range(1e-4, 5e-3, 2e-3, log=True),
+            "weight_decay": Range(1e-4, 1e-1, 3e-4, log=True, or_zero=True),
+        },
+    },
 }
 
 _EMBEDDINGS = {
@@ -129,6 +144,7 @@ _EMBEDDINGS = {
     },
 }
 
+_TABM_EMBEDDINGS = {"embedding_dim": Range(8, 32, 16, step=4), "num_bins": Range(2, 128, 48)}
 _FOURIER_FREQUENCIES = {"default": Range(32, 512, 128, log=True), "paper": Range(1, 1024, 128)}
 
 
@@ -136,6 +152,12 @@ def backbone_ranges(space: str, backbone: str) -> Ranges:
     """Returns the ranges of a backbone and of its training."""
     own = _BACKBONES[backbone].get(space) or _BACKBONES[backbone]["paper"]
     return _TRAINING[_base(space)] | {n: replace(r, owner=backbone) for n, r in own.items()}
+
+
+def narrowed_by(space: str, backbone: str, ranges: Ranges) -> Ranges:
+    """Returns an embedding's ranges as they are under a backbone: TabM's paper has its own."""
+    own = _TABM_EMBEDDINGS if backbone == "tabm" and space != "default" else {}
+    return {n: replace(own[n], owner=backbone) if n in own else r for n, r in ranges.items()}
 
 
 def embedding_ranges(space: str, kind: str, encoding: str) -> Ranges:

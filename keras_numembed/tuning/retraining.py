@@ -8,7 +8,9 @@ import keras_tuner
 
 from keras_numembed.arguments import check_count
 from keras_numembed.models.ensembling import ensemble
-from keras_numembed.training.problem import Split
+from keras_numembed.models.inputs import is_dataset
+from keras_numembed.training.batches import Batches
+from keras_numembed.training.sources import Source
 from keras_numembed.tuning.hypermodel import NumEmbedHyperModel
 from keras_numembed.tuning.results import finished_trials
 
@@ -37,10 +39,10 @@ class Retrained:
 def retrain(
     tuner: keras_tuner.Tuner,
     x: Any,
-    y: Any,
+    y: Any = None,
     *,
-    validation_data: tuple[Any, ...],
-    test_data: tuple[Any, ...] | None = None,
+    validation_data: Any,
+    test_data: Any = None,
     num_seeds: int = 5,
     **kwargs: Any,
 ) -> Retrained:
@@ -52,7 +54,7 @@ def retrain(
     Args:
         tuner: A tuner over a `NumEmbedHyperModel`, after its search.
         x, y, validation_data: As in `train`.
-        test_data: (x, y) or (x, y, sample_weight) to score on. It decides nothing.
+        test_data: Rows to score on, in the form of `validation_data`. It decides nothing.
         num_seeds: The number of models. The paper's ensembles have 5.
         **kwargs: More arguments for `train`.
     """
@@ -62,21 +64,28 @@ def retrain(
             f"`tuner` must search a `NumEmbedHyperModel`. Received: {type(hypermodel).__name__}"
         )
     hp = finished_trials(tuner, 1)[0].hyperparameters
+
+    def read(model: keras.Model, data: Any, name: str) -> Batches:
+        source, problem = Source.held_out(model, data, f"{name}_data"), hypermodel.problem
+        columns = source.rows[0] if is_dataset(model, x, y) else x
+        return source.batches(
+            model, problem, problem.read_held_out(model, source.rows, name, columns)
+        )
+
     first_seed = (hypermodel.seed or 0) + 1
     models: list[keras.Model] = []
     for seed in range(first_seed, first_seed + check_count("num_seeds", num_seeds)):
         model = hypermodel.build_seeded(hp, seed)
         if not models:  # Refuses bad rows before any training.
-            read = hypermodel.problem.read_held_out
-            validation = read(model, validation_data, "validation", x)
-            scored = validation if test_data is None else read(model, test_data, "test", x)
+            validation = read(model, validation_data, "validation")
+            scored = validation if test_data is None else read(model, test_data, "test")
         hypermodel.fit(hp, model, x, y, validation_data=validation_data, **kwargs)
         models.append(model)
     average = ensemble(models)
     hypermodel.compile(average)
 
-    def score(model: keras.Model, split: Split) -> float:
-        logs = model.evaluate(**split.as_keywords(), batch_size=1024, return_dict=True, verbose=0)
+    def score(model: keras.Model, batches: Batches) -> float:
+        logs = model.evaluate(batches, return_dict=True, verbose=0)
         return float(logs[hypermodel.score.name])
 
     return Retrained(

@@ -9,9 +9,8 @@ import numpy as np
 from keras_tuner.engine import hyperparameters
 from keras_tuner.engine.trial import Trial, TrialStatus
 
-from keras_numembed.arguments import check_count, check_int
+from keras_numembed.arguments import MAX_SEED, check_count, check_int
 from keras_numembed.extras import require
-from keras_numembed.tuning.hypermodel import MAX_SEED
 from keras_numembed.tuning.tuners import GuardedTuner
 
 _MAX_REPEATS = 40

@@ -1,0 +1,20 @@
+"""Where TabM's members meet again."""
+
+from keras import ops
+
+from keras_numembed.layers.base import ConfiguredLayer, Shape, Tensor, register
+
+
+@register
+class MemberMean(ConfiguredLayer):
+    """Averages the members' predictions. In a model that ends with it, `train` scores each one.
+
+    Shapes:
+        (rows, members, outputs) to (rows, outputs).
+    """
+
+    def call(self, inputs: Tensor) -> Tensor:
+        return ops.mean(inputs, axis=1)
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        return input_shape[0], input_shape[2]
