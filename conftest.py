@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+os.environ["MPLBACKEND"] = "Agg"
 os.environ.pop("KERAS_NUMEMBED_DATA", None)
 
 import hypothesis

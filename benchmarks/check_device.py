@@ -91,9 +91,9 @@ def main(argv: list[str] | None = None) -> int:
     with tempfile.TemporaryDirectory() as directory:
         passed = check_layers(Path(directory))
         if importlib.util.find_spec("rtdl_num_embeddings"):
-            from benchmarks import speed
+            from benchmarks.speed import __main__ as speed
 
-            speed.main(["--quick"] if arguments.quick else [])
+            speed.main(["--only", "bins", "layer", "grid", *["--quick"] * arguments.quick])
         else:
             print('Benchmarks: skipped. They need `pip install ".[benchmarks]"`.')
         trials, epochs = (1, 1) if arguments.quick else (4, 10)

@@ -18,7 +18,12 @@ import keras_numembed as kne
 from benchmarks.records import read_records
 
 PUBLISHED = Path(__file__).parent / "published.jsonl"
-BUILDERS = {"MLP": kne.build_mlp, "ResNet": kne.build_resnet, "Transformer": kne.build_transformer}
+BUILDERS = {
+    "MLP": kne.build_mlp,
+    "ResNet": kne.build_resnet,
+    "Transformer": kne.build_transformer,
+    "TabM": kne.build_tabm,
+}
 BIN_OPTIONS = ("num_bins", "min_samples_leaf", "min_impurity_decrease")
 TRAINING_OPTIONS = ("batch_size", "learning_rate", "weight_decay")
 

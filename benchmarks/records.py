@@ -31,10 +31,22 @@ def is_stored(path: Path, key: dict[str, Any]) -> bool:
     return any(key.items() <= record.items() for record in read_records(path))
 
 
-def write_records(path: Path | None, records: list[dict[str, Any]]) -> None:
-    """Replaces a file's records, if a file was asked for."""
-    if path is not None:
-        path.write_text("".join(json.dumps(record) + "\n" for record in records))
+def replace_records(path: Path | None, key: dict[str, Any], records: list[dict[str, Any]]) -> None:
+    """Stores the records, if a file was asked for, in place of this backend's with the same key."""
+    if path is None:
+        return
+    kept = [
+        record
+        for record in read_records(path)
+        if not (key.items() <= record.items() and backend_of(record) == keras.backend.backend())
+    ]
+    added = [{**key, **record, **environment()} for record in records]
+    path.write_text("".join(json.dumps(record) + "\n" for record in kept + added))
+
+
+def backend_of(record: dict[str, Any]) -> str:
+    """Returns the name of the backend that a record was measured on."""
+    return record["backend"].split()[0]
 
 
 def environment() -> dict[str, Any]:

@@ -12,7 +12,7 @@ from typing import Any
 
 import keras_numembed as kne
 from benchmarks import paper
-from benchmarks.records import append_record, environment, read_records, write_records
+from benchmarks.records import append_record, read_records, replace_records
 
 
 class TimedTuner(kne.tuning.TPETuner):
@@ -52,7 +52,6 @@ def search(table: str, trials: int, directory: Path, epochs: int | None = None) 
         "test_score": paper.score(data.task, data.test[1], predictions),
         "hyperparameters": best.hyperparameters.values,
         "seconds": round(sum(record["seconds"] for record in read_records(tuner.times_file))),
-        **environment(),
     }
 
 
@@ -64,7 +63,7 @@ def main(argv: list[str] | None = None) -> None:
     parser.add_argument("--output", type=Path, help="a file for the record")
     arguments = parser.parse_args(argv)
     record = search(arguments.table, arguments.trials, arguments.directory)
-    write_records(arguments.output, [record])
+    replace_records(arguments.output, {"table": arguments.table}, [record])
     print(record)
 
 

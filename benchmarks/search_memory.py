@@ -12,7 +12,7 @@ import keras_tuner
 import psutil
 
 import keras_numembed as kne
-from benchmarks.records import environment, write_records
+from benchmarks.records import replace_records
 
 BASELINE_TRIAL = 5
 
@@ -44,7 +44,7 @@ def main(argv: list[str] | None = None) -> None:
         )
         tuner.search(*train, validation_data=validation, epochs=2, verbose=0)
     growth = max(megabytes[BASELINE_TRIAL:]) / megabytes[BASELINE_TRIAL - 1] - 1
-    write_records(arguments.output, [{"megabytes": megabytes, "growth": growth, **environment()}])
+    replace_records(arguments.output, {}, [{"megabytes": megabytes, "growth": growth}])
     print(f"Greatest growth after trial {BASELINE_TRIAL}: {growth:.1%} (target: under 20%)")
 
 

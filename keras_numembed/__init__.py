@@ -9,6 +9,8 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 from keras_numembed.binning.edges import compute_bin_edges
+from keras_numembed.estimators.classifier import NumEmbedClassifier
+from keras_numembed.estimators.regressor import NumEmbedRegressor
 from keras_numembed.layers.autodis_embedding import AutoDisEmbedding
 from keras_numembed.layers.dice_embedding import DICEEmbedding
 from keras_numembed.layers.fourier_features import FourierFeatures
@@ -32,7 +34,7 @@ from keras_numembed.models.transformer import build_transformer
 from keras_numembed.training.protocol import train
 
 if TYPE_CHECKING:
-    from keras_numembed import datasets, tuning
+    from keras_numembed import datasets, plots, tuning
 
 __version__ = "0.1.0"
 
@@ -42,6 +44,8 @@ __all__ = [
     "FourierFeatures",
     "LinearEmbedding",
     "NLinear",
+    "NumEmbedClassifier",
+    "NumEmbedRegressor",
     "NumericalEmbedding",
     "OneBlobEncoding",
     "Periodic",
@@ -59,6 +63,7 @@ __all__ = [
     "datasets",
     "ensemble",
     "fuse",
+    "plots",
     "train",
     "tuning",
 ]
@@ -66,6 +71,6 @@ __all__ = [
 
 def __getattr__(name: str) -> ModuleType:
     """Loads the submodules on first use."""
-    if name in ("datasets", "tuning"):
+    if name in ("datasets", "plots", "tuning"):
         return importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

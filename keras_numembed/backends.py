@@ -32,9 +32,17 @@ def read_eagerly(variable: Any) -> np.ndarray | None:
 def quick_compile_options(steps_per_epoch: int) -> dict[str, Any]:
     """Returns the `compile` arguments that train quickest on this backend."""
     # Keras's cost for each call is a large part of a small model's step. Grouping steps costs
-    # another compilation, which a short epoch does not repay, and PyTorch gains nothing.
-    is_grouped = keras.backend.backend() != "torch" and steps_per_epoch >= 2 * _STEPS_PER_CALL
+    # another compilation, which a short epoch does not repay. JAX and PyTorch gain nothing.
+    is_grouped = keras.backend.backend() == "tensorflow" and steps_per_epoch >= 2 * _STEPS_PER_CALL
     return {"steps_per_execution": _STEPS_PER_CALL if is_grouped else 1}
+
+
+def bound(x: Any, least: Any, most: Any) -> Any:
+    """Holds x between two tensors, passing NaN on."""
+    ops = keras.ops
+    if keras.backend.backend() == "jax":  # A third quicker there, and slower on TensorFlow.
+        return ops.where(x < least, least, ops.where(x > most, most, x))
+    return ops.minimum(ops.maximum(x, least), most)
 
 
 def count_replicas(model: keras.Model) -> int:

@@ -37,14 +37,14 @@ def sort_with_rows(column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
     Sorting 64-bit keys that hold the value above the row is several times faster than `argsort`.
     """
-    keys = _flip_negatives(column.view(np.int32)).astype(np.int64)
+    keys = flip_negatives(column.view(np.int32)).astype(np.int64)
     keys <<= 32
     keys |= np.arange(len(column))
     finite = np.isfinite(column)
     if not finite.all():
         keys = keys[finite]
     keys.sort()
-    values = _flip_negatives((keys >> 32).astype(np.int32)).view(np.float32)
+    values = flip_negatives((keys >> 32).astype(np.int32)).view(np.float32)
     keys &= 0xFFFFFFFF
     return values, keys
 
@@ -76,6 +76,6 @@ def prefix_sums(values: np.ndarray) -> np.ndarray:
     return sums
 
 
-def _flip_negatives(bits: np.ndarray) -> np.ndarray:
+def flip_negatives(bits: np.ndarray) -> np.ndarray:
     """Maps float32 bits to integers in the same order, and back."""
     return bits ^ ((bits >> 31) & 0x7FFFFFFF)

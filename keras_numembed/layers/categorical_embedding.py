@@ -37,10 +37,10 @@ class CategoricalEmbedding(CategoricalLayer):
         )
 
     def call(self, inputs: Tensor) -> Tensor:
-        counts = np.array(self.cardinalities, "int32")
+        counts = np.array([self.cardinalities], "int32")  # As a vector, LiteRT takes it for a bias.
         codes = ops.cast(inputs, "int32")
         is_known = ops.logical_and(codes >= 0, ops.less(codes, counts))
-        rows = ops.add(ops.where(is_known, codes, 0), np.cumsum(counts, dtype="int32") - counts)
+        rows = ops.add(ops.where(is_known, codes, 0), np.cumsum(counts, 1, dtype="int32") - counts)
         vectors = ops.take(self.embeddings, rows, axis=0)
         return vectors * ops.cast(ops.expand_dims(is_known, -1), vectors.dtype) + self.bias
 

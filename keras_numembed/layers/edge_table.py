@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 from keras import ops
 
+from keras_numembed.backends import bound
 from keras_numembed.binning.edges import SHRINK
 from keras_numembed.layers.base import Tensor
 
@@ -23,6 +24,12 @@ def unpack(table: np.ndarray) -> list[np.ndarray]:
     return [np.unique(row) for row in table]
 
 
+def pick(table: Tensor, index: Tensor) -> Tensor:
+    """Returns the entries at positions counted across the whole table."""
+    # From PyTorch, `take` exports to ONNX only as a lookup of rows.
+    return ops.squeeze(ops.take(ops.reshape(table, (-1, 1)), index, axis=0), -1)
+
+
 class Bins:
     """Views of an edge table, each of shape (features, bins)."""
 
@@ -31,27 +38,32 @@ class Bins:
         self.lower, self.upper = table[:, :-1], table[:, 1:]
         self.is_real = ops.greater(self.upper, self.lower)
         self.is_last = ops.equal(self.upper, table[:, -1:])
-        self.num_features, self.num_bins = self.lower.shape
+        self.num_features, self.num_bins = map(int, self.lower.shape)  # PyTorch may trace sizes.
         self.is_first = np.arange(self.num_bins) == 0
 
     def fractions(self, x: Tensor, clip: bool) -> Tensor:
         """Returns how far x has come through every bin: (..., features, bins)."""
         return _fraction(ops.expand_dims(x, -1), *self._terms(clip))
 
+    def fractions_by_feature(self, x: Tensor, clip: bool) -> Tensor:
+        """The same for (rows, features), as (features, rows, bins): the layout for a product."""
+        terms = (ops.expand_dims(term, 1) for term in self._terms(clip))
+        return _fraction(ops.expand_dims(ops.transpose(x), -1), *terms)
+
     def locate(self, x: Tensor, clip: bool) -> tuple[Tensor, Tensor]:
         """Returns the bin that holds x, counted across the whole table, and the way through it.
 
         This is a bisection with `take`, since `searchsorted` exports to neither ONNX nor LiteRT.
         """
-        starts = ops.reshape(ops.where(self.is_real, self.lower, np.inf), (-1,))
+        starts = ops.where(self.is_real, self.lower, np.inf)
         first = np.arange(self.num_features, dtype="int32") * self.num_bins
         index = ops.zeros_like(x, dtype="int32") + ops.convert_to_tensor(first)
         span = self.num_bins
         while span > 1:
             probe = index + span // 2
-            index = ops.where(ops.greater(x, ops.take(starts, probe, axis=0)), probe, index)
+            index = ops.where(ops.greater(x, pick(starts, probe)), probe, index)
             span -= span // 2
-        terms = (ops.take(ops.reshape(term, (-1,)), index, axis=0) for term in self._terms(clip))
+        terms = (pick(term, index) for term in self._terms(clip))
         return index, _fraction(x, *terms)
 
     def _terms(self, clip: bool) -> tuple[Tensor, Tensor, Tensor, Tensor]:
@@ -67,4 +79,4 @@ class Bins:
 
 def _fraction(x: Tensor, start: Tensor, width: Tensor, least: Tensor, most: Tensor) -> Tensor:
     # Subtracting before dividing keeps a large offset exact.
-    return ops.minimum(ops.maximum((x * SHRINK - start) / width, least), most)
+    return bound((x * SHRINK - start) / width, least, most)

@@ -4,13 +4,15 @@ from collections.abc import Sequence
 from typing import Any
 
 import keras
+import numpy as np
 from keras import ops
 
 from keras_numembed.arguments import check_choice, check_int
-from keras_numembed.layers.base import FanUniform, Tensor, per_feature_matmul, register
+from keras_numembed.layers.base import FanUniform, Tensor, register
 from keras_numembed.layers.binned import BinnedLayer
 
 _MIN_BINS_FOR_LOOKUP = 64
+_MAX_BINS_FOR_TRIANGLE = 512
 
 
 @register
@@ -101,16 +103,25 @@ class PiecewiseLinearEmbedding(BinnedLayer):
         return self.activation(outputs)
 
     def _multiply(self, x: Tensor) -> Tensor:
-        encoded = ops.cast(self.bins.fractions(x, self.clip), self.compute_dtype)
-        product = per_feature_matmul(encoded, ops.cast(self.kernel, self.compute_dtype))
+        encoded = self.bins.fractions_by_feature(ops.reshape(x, (-1, x.shape[-1])), self.clip)
+        product = ops.matmul(*(ops.cast(a, self.compute_dtype) for a in (encoded, self.kernel)))
+        product = ops.reshape(ops.transpose(product, (1, 0, 2)), (*ops.shape(x), self.width))
         return ops.cast(product, "float32") + self.bias
 
     def _look_up(self, x: Tensor) -> Tensor:
         index, fraction = self.bins.locate(x, self.clip)
         kernel = ops.convert_to_tensor(self.kernel)
-        at_start = ops.cumsum(kernel, axis=1) - kernel + ops.expand_dims(self.bias, 1)
+        at_start = _sum_of_earlier_rows(kernel) + ops.expand_dims(self.bias, 1)
         start, step = (
             ops.take(ops.reshape(table, (-1, self.embedding_dim)), index, axis=0)
             for table in (at_start, kernel)
         )
         return start + ops.expand_dims(fraction, -1) * step
+
+
+def _sum_of_earlier_rows(kernel: Tensor) -> Tensor:
+    """A product with a triangle of ones is faster than `cumsum`, until the square outgrows it."""
+    bins = int(kernel.shape[1])
+    if bins > _MAX_BINS_FOR_TRIANGLE:
+        return ops.cumsum(kernel, axis=1) - kernel
+    return ops.matmul(np.tri(bins, k=-1, dtype="float32"), kernel)

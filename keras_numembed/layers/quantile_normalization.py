@@ -60,8 +60,6 @@ class QuantileNormalization(RescalingLayer):
     def transform(self, x: Tensor) -> Tensor:
         index, fraction = edge_table.Bins(self.landmarks).locate(x, clip=True)
         scores = ops.convert_to_tensor(self.scores)
-        low, high = (
-            ops.take(ops.reshape(ends, (-1,)), index, axis=0)
-            for ends in (scores[:, :-1], scores[:, 1:])
-        )
-        return low + fraction * (high - low)
+        low, high = (edge_table.pick(ends, index) for ends in (scores[:, :-1], scores[:, 1:]))
+        # The minimum and maximum of LiteRT and ONNX Runtime do not pass NaN on.
+        return ops.where(ops.isnan(x), x, low + fraction * (high - low))

@@ -3,9 +3,12 @@
 from typing import Any
 
 import keras
+import numpy as np
 from keras import ops
 
 from keras_numembed.layers.base import FeatureLayer, Shape, Tensor
+
+_LARGEST = float(np.finfo(np.float32).max)
 
 
 class StagedLayer(FeatureLayer):
@@ -37,6 +40,10 @@ class StagedLayer(FeatureLayer):
 
         Masking only the output would still let NaN into the gradients.
         """
-        missing = ops.isnan(x) if keep_infinite else ops.logical_not(ops.isfinite(x))
+        # tf2onnx turns a `where` into arithmetic, which NaN spoils, unless it has a constant NaN
+        # or its condition is `isnan`.
+        if not keep_infinite:
+            x = ops.where(ops.abs(x) > _LARGEST, np.nan, x)
+        missing = ops.isnan(x)
         stand_in = self.stages[0].missing_stand_in() if self.stages else 0.0
         return ops.where(missing, stand_in, x), missing

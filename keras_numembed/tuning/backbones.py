@@ -4,20 +4,12 @@ from collections.abc import Callable, Mapping
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
-import keras
-
-from keras_numembed.models.mlp import build_mlp
-from keras_numembed.models.resnet import build_resnet
-from keras_numembed.models.tabm import build_tabm
-from keras_numembed.models.transformer import build_transformer
-
 Values = Mapping[str, Any]
 
 
 class Backbone(NamedTuple):
-    """A builder, and the function that gives its own arguments."""
+    """How a search uses one builder."""
 
-    build: Callable[..., keras.Model]
     arguments: Callable[[Values], dict[str, Any]]
     optional: tuple[str, ...]
     """The names that no space has, but that a user may declare."""
@@ -55,10 +47,8 @@ def _tabm(values: Values) -> dict[str, Any]:
 
 
 BACKBONES = {
-    "mlp": Backbone(build_mlp, _mlp, ("hidden_dim",)),
-    "resnet": Backbone(build_resnet, _resnet, ("residual_dropout",)),
-    "transformer": Backbone(
-        build_transformer, _transformer, ("residual_dropout", "ffn_factor", "num_heads")
-    ),
-    "tabm": Backbone(build_tabm, _tabm, ("variant", "num_members"), {"global_clipnorm": 1.0}),
+    "mlp": Backbone(_mlp, ("hidden_dim",)),
+    "resnet": Backbone(_resnet, ("residual_dropout",)),
+    "transformer": Backbone(_transformer, ("residual_dropout", "ffn_factor", "num_heads")),
+    "tabm": Backbone(_tabm, ("variant", "num_members"), {"global_clipnorm": 1.0}),
 }

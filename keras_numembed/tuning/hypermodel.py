@@ -13,6 +13,7 @@ from keras_numembed.arguments import MAX_SEED, check_choice, check_int
 from keras_numembed.backends import is_out_of_memory, release_compiled_functions
 from keras_numembed.binning.diagnostics import warn
 from keras_numembed.layers.kinds import options_of
+from keras_numembed.models.builders import BUILDERS
 from keras_numembed.models.ends import NORMALIZATIONS, Ends
 from keras_numembed.models.transformer import check_token_embedding
 from keras_numembed.training.callbacks import has_diverged
@@ -32,7 +33,6 @@ from keras_numembed.tuning.space import (
     make_embedding,
     searched_options,
 )
-
 
 
 class NumEmbedHyperModel(keras_tuner.HyperModel):
@@ -138,7 +138,7 @@ class NumEmbedHyperModel(keras_tuner.HyperModel):
         backbone, policy = BACKBONES[values["backbone"]], keras.config.dtype_policy()
         keras.config.set_dtype_policy(self.dtype_policy)
         try:
-            model = backbone.build(
+            model = BUILDERS[values["backbone"]](
                 **self.model_arguments,
                 embedding=make_embedding(values, self.embedding_options),
                 **backbone.arguments({**values, **self.embedding_options}),

@@ -103,3 +103,32 @@ def test_transformer(num_blocks):
         for weight, array in zip(model.get_layer(name).weights, arrays, strict=True):
             weight.assign(np.asarray(array).reshape(weight.shape))
     assert_agrees(model, module, module(torch.tensor(X), torch.tensor(CODES)))
+
+
+@pytest.mark.parametrize("variant", ["mini", "full"])
+def test_tabm(variant):
+    module = pytest.importorskip("tabm").TabM.make(
+        n_num_features=3,
+        cat_cardinalities=[3, 4],
+        d_out=2,
+        n_blocks=2,
+        d_block=8,
+        k=5,
+        arch_type="tabm-mini" if variant == "mini" else "tabm",
+    )
+    randomize(module).requires_grad_(False)
+    model = kne.build_tabm(3, **COMMON, embedding=None, variant=variant, num_members=5, block_dim=8)
+    first, second = (block[0] for block in module.backbone.blocks)
+    copied = {
+        "members": [module.backbone.affine.weight if variant == "mini" else first.r],
+        "dense_1": [first.weight.T, first.bias, *([first.s] if variant == "full" else [])],
+        "dense_2": [
+            second.weight.T,
+            second.bias,
+            *([second.s, second.r] if variant == "full" else []),
+        ],
+        "head": [module.output.weight, module.output.bias],
+    }
+    for name, tensors in copied.items():
+        model.get_layer(name).set_weights([tensor.numpy() for tensor in tensors])
+    assert_agrees(model, module, module(torch.tensor(X), torch.tensor(CODES)).mean(1))

@@ -1,0 +1,1 @@
+"""Our speed and memory beside the authors' PyTorch packages."""

@@ -1,0 +1,1 @@
+"""The scikit-learn estimators, and the encoding of a table for them."""

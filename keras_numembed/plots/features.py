@@ -1,0 +1,222 @@
+"""Pictures along one feature: its bins, its encoding and its embedding."""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+import numpy as np
+
+from keras_numembed.arguments import check_count
+from keras_numembed.binning.reading import read_rows
+from keras_numembed.binning.targets import infer_task, is_one_hot
+from keras_numembed.layers import edge_table
+from keras_numembed.layers.bin_encoding import BinEncoding
+from keras_numembed.layers.fourier_features import FourierFeatures
+from keras_numembed.layers.nlinear import NLinear
+from keras_numembed.models.tracing import sublayers
+from keras_numembed.plots import canvas
+from keras_numembed.plots.view import View
+
+_POINTS = 600
+_BARS = 40
+_MAX_CLASSES = 10
+
+
+def plot_bins(
+    source: Any,
+    x: Any,
+    y: Any = None,
+    *,
+    feature: Any = None,
+    names: Sequence[Any] | None = None,
+    ax: Any = None,
+) -> Any:
+    """Draws a feature's bin edges over its histogram and the target's local mean.
+
+    The horizontal axis is in the feature's own units, even behind a normaliser, and spans the
+    central 99% of the rows.
+
+    Args:
+        source: A layer with bins, or a model or a fitted estimator that has one.
+        x: Rows, as the source takes them.
+        y: Their target. Classes are drawn as shares.
+        feature: A name or a position among the numerical features, or a list. By default, all.
+        names: The numerical features' names, if neither `x` nor the source has them.
+        ax: A Matplotlib Axes, or one a feature. By default, a new figure.
+
+    Returns:
+        The Axes, or an array of them.
+
+    Example:
+        >>> x, y = kne.datasets.load("synthetic").train
+        >>> layer = kne.PiecewiseLinearEncoding(8, strategy="tree")
+        >>> layer.adapt(x, y)
+        >>> plot_bins(layer, x, y, feature=0).get_xlabel()
+        'feature 0'
+    """
+    view = View(source, x, names)
+    if view.x is None:
+        raise ValueError("`plot_bins` needs the rows `x`. Received: x=None")
+    edges, span = view.edges(), view.span()
+    label, targets = ("", {}) if y is None else _targets(read_rows(view.x, y).y)
+    chosen, axes = _panels(view, feature, span, ax)
+    for index, panel in zip(chosen, axes, strict=True):
+        column, on_frame = view.x[:, index], panel.get_xaxis_transform()
+        counts, bounds = np.histogram(
+            column[np.isfinite(column)].astype(float), _BARS, span[:, index]
+        )
+        heights = np.append(counts, 0) * 0.9 / max(counts.max(), 1)
+        bounds, cuts = view.shown(bounds, index), view.shown(edges[index], index)
+        panel.fill_between(bounds, heights, step="post", color="0.85", lw=0, transform=on_frame)
+        panel.vlines(cuts, 0, 1, color="0.25", lw=0.6, alpha=0.7, transform=on_frame)
+        for target in targets.values():
+            places, means = _local_means(column, target, span[:, index])
+            panel.plot(view.shown(places, index), means, ".-", markersize=4)
+        panel.set_title(f"{len(cuts) - 1} bin{'s' * (len(cuts) != 2)}", fontsize="medium")
+        canvas.write(panel.yaxis.label, label or "rows", 24)
+        if not targets:
+            panel.set_yticks([])
+    if len(targets) > 1:
+        legend = axes[0].legend(axes[0].lines[-len(targets) :], ["-"] * len(targets), fontsize=8)
+        for text, name in zip(legend.get_texts(), targets, strict=True):
+            canvas.write(text, name, 16)
+    return canvas.returned(axes)
+
+
+def plot_encoding(
+    source: Any,
+    x: Any = None,
+    *,
+    feature: Any = None,
+    names: Sequence[Any] | None = None,
+    ax: Any = None,
+) -> Any:
+    """Draws each component of a feature's encoding against its value, from dark to light.
+
+    The encoding is the embedding's first step: one component a bin, or the sines and cosines.
+    The arguments and the result are as in `plot_bins`. `x` only sets the range.
+
+    Example:
+        >>> len(plot_encoding(kne.PiecewiseLinearEncoding(bin_edges=[[0, 1, 3]])).lines)
+        2
+    """
+    view = View(source, x, names)
+    head = view.binned or getattr(view.layer, "stages", [view.layer])[0]
+    counts = view.binned and [len(edges) - 1 for edges in view.binned.get_bin_edges()]
+
+    def encode(values: Any) -> Any:
+        if view.binned is None:
+            return head(values)
+        if isinstance(head, BinEncoding):
+            return head.encode(values)
+        return edge_table.Bins(head.edges).fractions(values, head.clip)
+
+    return _curves(view, encode, "encoding", feature, ax, counts)
+
+
+def plot_embedding(
+    source: Any,
+    x: Any = None,
+    *,
+    feature: Any = None,
+    names: Sequence[Any] | None = None,
+    max_components: int = 8,
+    ax: Any = None,
+) -> Any:
+    """Draws the components of a feature's embedding against its value.
+
+    The other arguments and the result are as in `plot_bins`. `x` only sets the range.
+
+    Args:
+        max_components: Draws only this many: those that vary most.
+
+    Example:
+        >>> model = kne.build_mlp(2, embedding="PLR", normalization=None)
+        >>> [len(axes.lines) for axes in plot_embedding(model, max_components=3)]
+        [3, 3]
+    """
+    view = View(source, x, names)
+    following = _following_maps(source, view.layer)
+
+    def embed(values: Any) -> Any:
+        values = view.layer(values)
+        for layer in following:
+            values = layer(values)
+        return values
+
+    most = check_count("max_components", max_components)
+    return _curves(view, embed, "embedding", feature, ax, most=most)
+
+
+def _curves(
+    view: View, function: Any, label: str, feature: Any, ax: Any, counts: Any = None, most: int = 0
+) -> Any:
+    """Draws each feature's first `counts` components, or the `most` that vary most."""
+    if any(isinstance(part, FourierFeatures) for part in sublayers(view.layer)):
+        raise ValueError("Fourier features mix the features, so none has a curve of its own.")
+    span = view.span()
+    grid = np.linspace(*span, _POINTS, dtype=np.float32)
+    outputs = function(keras.ops.convert_to_tensor(view.reaching(grid)))
+    curves = keras.ops.convert_to_numpy(keras.ops.cast(outputs, "float32")).reshape(*grid.shape, -1)
+    chosen, axes = _panels(view, feature, span, ax)
+    for index, panel in zip(chosen, axes, strict=True):
+        lines = curves[:, index, : counts[index] if counts else None].T
+        if most:
+            lines = lines[np.argsort(-lines.std(axis=1), kind="stable")[:most]]
+        shades = canvas.matplotlib("pyplot").get_cmap("viridis")(np.linspace(0, 0.9, len(lines)))
+        for line, shade in zip(lines, shades, strict=True):
+            panel.plot(
+                view.shown(grid[:, index], index), line, color=None if most else shade, lw=1.2
+            )
+        panel.set_ylabel(label)
+    return canvas.returned(axes)
+
+
+def _following_maps(source: Any, layer: keras.layers.Layer) -> list[keras.layers.Layer]:
+    """Returns the `NLinear` layers that come straight after a bare layer in a model."""
+    layers = list(getattr(source, "layers", ()))
+    later = layers[layers.index(layer) + 1 :] if layer in layers else []
+    return list(itertools.takewhile(lambda one: isinstance(one, NLinear), later))
+
+
+def _panels(view: View, feature: Any, span: np.ndarray, ax: Any) -> tuple[list[int], list[Any]]:
+    chosen = canvas.choose("feature", feature, view.names)
+    axes = canvas.panels(len(chosen), ax)
+    for index, panel in zip(chosen, axes, strict=True):
+        low, high = span[:, index]
+        limits = view.shown(span[:, index] + np.array([-0.02, 0.02]) * (high - low), index)
+        panel.set_xlim(*limits)
+        canvas.write(panel.xaxis.label, view.names[index])
+        if limits.dtype.kind == "M":
+            dates = canvas.matplotlib("dates")
+            panel.xaxis.set_major_locator(locator := dates.AutoDateLocator(minticks=2, maxticks=5))
+            panel.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
+        else:
+            panel.locator_params(axis="x", nbins=5)
+    return chosen, axes
+
+
+def _targets(y: Any) -> tuple[str, dict[Any, np.ndarray]]:
+    """Returns an axis label, and the values to average for each line."""
+    y = y.argmax(axis=1) if is_one_hot(y) else y
+    if infer_task(y) == "regression":
+        return "mean target", {f"output {i}": c for i, c in enumerate(y.reshape(len(y), -1).T)}
+    labels, counts = np.unique(y, return_counts=True)
+    if len(labels) <= 2:
+        return f"share of {labels[-1]}", {labels[-1]: y == labels[-1]}
+    commonest = labels[np.sort(np.argsort(-counts, kind="stable")[:_MAX_CLASSES])]
+    return "share of each class", {label: y == label for label in commonest}
+
+
+def _local_means(column: np.ndarray, target: np.ndarray, span: np.ndarray) -> list[np.ndarray]:
+    """Averages the feature and the target in groups of about equally many rows."""
+    inside = (column >= span[0]) & (column <= span[1])
+    column, target = column[inside], target[inside]
+    if not column.size:
+        return [column, column]
+    cuts = np.unique(np.quantile(column, np.linspace(0, 1, min(len(column) // 20 + 2, 60))))
+    # A value on a cut has a group of its own if it is common, as in a 0/1 column.
+    is_common = np.isin(column, [cut for cut in cuts if np.mean(column == cut) > 0.01])
+    groups = np.unique(2 * np.searchsorted(cuts, column) + is_common, return_inverse=True)[1]
+    return [np.bincount(groups, values) / np.bincount(groups) for values in (column, target)]
