@@ -15,13 +15,28 @@ def read(name: str) -> str:
 EXTRAS = {
     "jax": ["jax"],
     "torch": ["torch"],
+    "plots": ["matplotlib>=3.7"],
+    "export": ["ai-edge-litert", "onnxruntime", "tf2onnx>=1.17"],
     "tuning": ["optuna>=4", "pandas"],
     "benchmarks": [
+        "catboost",
+        "pandas",
         "psutil",
         "rtdl_num_embeddings==0.0.12",
         "rtdl_revisiting_models==0.0.2",
+        "tabm==0.0.3",
     ],
-    "test": ["hypothesis", "mypy", "pandas", "polars", "pytest", "pytest-xdist", "ruff"],
+    "test": [
+        "hypothesis",
+        "ipykernel",
+        "mypy",
+        "nbclient",
+        "pandas",
+        "polars",
+        "pytest",
+        "pytest-xdist",
+        "ruff",
+    ],
 }
 EXTRAS["dev"] = sorted({name for names in EXTRAS.values() for name in names})
 

@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from docs import make_api
 from tests.helpers import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -28,3 +29,7 @@ def test_code_blocks_run(page, tmp_path, monkeypatch):
 def test_links(page):
     links = re.findall(r"\]\((?!https:)([^)#]+)", page.read_text(encoding="utf-8"))
     assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+def test_the_api_reference_is_current():
+    assert make_api.PAGE.read_text(encoding="utf-8") == make_api.render(), make_api.__doc__

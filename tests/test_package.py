@@ -1,6 +1,8 @@
+import re
+
 import pytest
 
-from tests.helpers import run_python
+from tests.helpers import ROOT, run_python
 
 
 def test_jax_needs_no_tensorflow_and_submodules_load_on_first_use(tmp_path):
@@ -16,3 +18,16 @@ tuner.search(X, Y, **FIT)
 print("SHAPE", tuner.get_best_models()[0].predict_on_batch(X).shape)
 """
     assert "SHAPE (128, 1)" in run_python("-c", script, tmp_path, KERAS_BACKEND="jax")
+
+
+def test_imports_point_one_way():
+    levels = ["binning", "layers", "models", "training", "tuning estimators", "datasets plots"]
+    level = {name: index for index, names in enumerate(levels) for name in names.split()}
+    upward = [
+        f"{path} imports {imported}"
+        for package in level
+        for path in (ROOT / "keras_numembed" / package).glob("*.py")
+        for imported in re.findall(r"from keras_numembed\.(\w+)", path.read_text("utf-8"))
+        if imported != package and level.get(imported, -1) >= level[package]
+    ]
+    assert upward == []

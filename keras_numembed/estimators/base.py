@@ -119,7 +119,7 @@ class NumEmbedEstimator(BaseEstimator):
         )
         if validation_data is not None:
             parts.append(self._read_validation(validation_data, encoder, target, factors))
-        splits = [(encoder.encode(part), *rest) for part, *rest in parts]
+        splits = [(encoder.encode(part[0]), part[1], part[2]) for part in parts]
         with borrowed_randomness(seed):
             model, history = fit_model(self.get_params(), encoder, target, *splits)
         self._set_fitted(encoder, target, model, history, seed)
@@ -134,10 +134,10 @@ class NumEmbedEstimator(BaseEstimator):
         if isinstance(parameters.get("class_weight"), Mapping):  # JSON's keys are only text.
             parameters["class_weight"] = list(parameters["class_weight"].items())
         state = {
-            "task": self._target.task,
+            "task": self.target_.task,
             "parameters": parameters,
             "encoder": self.encoder_.to_json(),
-            "target": self._target.to_json(),
+            "target": self.target_.to_json(),
             "history": self.history_,
             "seed": self.seed_,
         }
@@ -217,10 +217,10 @@ class NumEmbedEstimator(BaseEstimator):
     def _set_fitted(
         self, encoder: TableEncoder, target: Any, model: keras.Model, history: Any, seed: int
     ) -> None:
-        self.encoder_, self._target, self.model_ = encoder, target, model
+        self.encoder_, self.target_, self.model_ = encoder, target, model
         self.history_, self.seed_ = history, seed
         self.n_features_in_ = len(encoder.names)
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if isinstance(encoder.names[0], str):
             self.feature_names_in_ = np.array(encoder.names, object)
 

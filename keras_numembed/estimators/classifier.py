@@ -75,12 +75,12 @@ class NumEmbedClassifier(ClassifierMixin, NumEmbedEstimator):
     @property
     def classes_(self) -> np.ndarray:
         """The labels, sorted."""
-        return self._target.labels
+        return self.target_.labels
 
     def predict_proba(self, x: Any) -> np.ndarray:
         """Returns each class's probability, of shape (rows, classes)."""
         outputs = self._outputs(x)
-        return self._target.decode(outputs)
+        return self.target_.decode(outputs)
 
     def predict(self, x: Any) -> np.ndarray:
         """Returns each row's likeliest label."""

@@ -108,7 +108,7 @@ def _edges(rows: Rows, task: str) -> list[np.ndarray]:
     if task != "regression" and rows.y is not None:
         shares = np.bincount(rows.y, rows.weight)
         gini = 1 - np.sum((shares / shares.sum()) ** 2)
-        noise *= gini / math.sqrt(max(np.count_nonzero(shares) - 1, 1))
+        noise *= gini / math.sqrt(max(int(np.count_nonzero(shares)) - 1, 1))
     tree = BinOptions(96, "tree", min_samples_leaf=8, min_impurity_decrease=_SPLIT_GAIN * noise)
     quantiles = BinOptions(min(max(len(rows.x) // 256, 4), 48), cap_ties=True)
     found = find_edges(rows, quantiles), find_edges(rows, tree, task)

@@ -38,6 +38,7 @@ class NumEmbedRegressor(RegressorMixin, NumEmbedEstimator):
     Attributes:
         model_: The Keras model, uncompiled.
         encoder_: Its `transform(x)` turns a table into the input of `model_`.
+        target_: Its `decode(outputs)` turns the output of `model_` into predictions.
         history_: Each round's losses and scores.
         seed_: The `random_state` that repeats this fit.
         n_features_in_, feature_names_in_: As in scikit-learn.
@@ -54,7 +55,7 @@ class NumEmbedRegressor(RegressorMixin, NumEmbedEstimator):
     def predict(self, x: Any) -> np.ndarray:
         """Returns float64 predictions in the units of y."""
         outputs = self._outputs(x)
-        return self._target.decode(outputs)
+        return self.target_.decode(outputs)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -38,7 +38,7 @@ def closing_mean(model: keras.Model) -> MemberMean | None:
     return last if isinstance(last, MemberMean) else None
 
 
-def _last_operation(operation: Any, skipped: tuple[type, ...] = _SAME_KIND) -> Any:
+def _last_operation(operation: Any, skipped: Any = _SAME_KIND) -> Any:
     """Looks through nested models and the skipped layers. A subclassed model shows nothing."""
     if isinstance(operation, keras.Sequential):
         shown = [layer for layer in operation.layers if not isinstance(layer, skipped)]

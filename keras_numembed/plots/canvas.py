@@ -25,7 +25,7 @@ def choose(argument: str, chosen: Any, names: Sequence[Any]) -> list[int]:
     """Returns the positions of a name or a position, of a list of them, or of all for None."""
     if chosen is None:
         return list(range(len(names)))
-    known = {position: position for position in range(len(names))}
+    known: dict[Any, int] = {position: position for position in range(len(names))}
     known |= {name: position for position, name in enumerate(names) if isinstance(name, str)}
     items = (
         list(chosen) if isinstance(chosen, Iterable) and not isinstance(chosen, str) else [chosen]

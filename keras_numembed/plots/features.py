@@ -6,6 +6,7 @@ from typing import Any
 
 import keras
 import numpy as np
+from scipy.stats import rankdata
 
 from keras_numembed.arguments import check_count
 from keras_numembed.binning.reading import read_rows
@@ -63,9 +64,7 @@ def plot_bins(
     chosen, axes = _panels(view, feature, span, ax)
     for index, panel in zip(chosen, axes, strict=True):
         column, on_frame = view.x[:, index], panel.get_xaxis_transform()
-        counts, bounds = np.histogram(
-            column[np.isfinite(column)].astype(float), _BARS, span[:, index]
-        )
+        counts, bounds = _histogram(column[np.isfinite(column)].astype(float), *span[:, index])
         heights = np.append(counts, 0) * 0.9 / max(counts.max(), 1)
         bounds, cuts = view.shown(bounds, index), view.shown(edges[index], index)
         panel.fill_between(bounds, heights, step="post", color="0.85", lw=0, transform=on_frame)
@@ -73,7 +72,9 @@ def plot_bins(
         for target in targets.values():
             places, means = _local_means(column, target, span[:, index])
             panel.plot(view.shown(places, index), means, ".-", markersize=4)
-        panel.set_title(f"{len(cuts) - 1} bin{'s' * (len(cuts) != 2)}", fontsize="medium")
+        panel.set_title(
+            f"{len(cuts) - 1} bin{'s' * (len(cuts) != 2)}", fontsize="small", loc="right"
+        )
         canvas.write(panel.yaxis.label, label or "rows", 24)
         if not targets:
             panel.set_yticks([])
@@ -156,7 +157,7 @@ def _curves(
     if any(isinstance(part, FourierFeatures) for part in sublayers(view.layer)):
         raise ValueError("Fourier features mix the features, so none has a curve of its own.")
     span = view.span()
-    grid = np.linspace(*span, _POINTS, dtype=np.float32)
+    grid = np.linspace(span[0], span[1], _POINTS, dtype=np.float32)
     outputs = function(keras.ops.convert_to_tensor(view.reaching(grid)))
     curves = keras.ops.convert_to_numpy(keras.ops.cast(outputs, "float32")).reshape(*grid.shape, -1)
     chosen, axes = _panels(view, feature, span, ax)
@@ -192,6 +193,7 @@ def _panels(view: View, feature: Any, span: np.ndarray, ax: Any) -> tuple[list[i
             dates = canvas.matplotlib("dates")
             panel.xaxis.set_major_locator(locator := dates.AutoDateLocator(minticks=2, maxticks=5))
             panel.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
+            panel.xaxis.labelpad = 14  # Clears the date that the ticks leave out.
         else:
             panel.locator_params(axis="x", nbins=5)
     return chosen, axes
@@ -209,14 +211,22 @@ def _targets(y: Any) -> tuple[str, dict[Any, np.ndarray]]:
     return "share of each class", {label: y == label for label in commonest}
 
 
+def _histogram(values: np.ndarray, low: float, high: float) -> tuple[np.ndarray, np.ndarray]:
+    """Gives every bar equally many whole numbers, since others would show false peaks."""
+    if high - low < 10 or (values % 1).any():
+        return np.histogram(values, _BARS, (low, high))
+    step = np.ceil((high - low) / _BARS)
+    return np.histogram(values, np.arange(np.floor(low) - 0.5, high + step, step))
+
+
 def _local_means(column: np.ndarray, target: np.ndarray, span: np.ndarray) -> list[np.ndarray]:
     """Averages the feature and the target in groups of about equally many rows."""
     inside = (column >= span[0]) & (column <= span[1])
     column, target = column[inside], target[inside]
     if not column.size:
         return [column, column]
-    cuts = np.unique(np.quantile(column, np.linspace(0, 1, min(len(column) // 20 + 2, 60))))
-    # A value on a cut has a group of its own if it is common, as in a 0/1 column.
-    is_common = np.isin(column, [cut for cut in cuts if np.mean(column == cut) > 0.01])
-    groups = np.unique(2 * np.searchsorted(cuts, column) + is_common, return_inverse=True)[1]
+    count = int(np.clip(np.sqrt(len(column)) / 2, 2, 50))
+    # Equal values share their middle rank, and so a group.
+    groups = ((rankdata(column) - 0.5) / len(column) * count).astype(int)
+    groups = np.unique(groups, return_inverse=True)[1]
     return [np.bincount(groups, values) / np.bincount(groups) for values in (column, target)]

@@ -54,6 +54,7 @@ class View:
         if isinstance(names, str) or len(names) != count:
             raise ValueError(f"`names` must name the {count} features. Received: {names!r}")
         self.names = list(names)
+        self._check_path()
 
     @property
     def binned(self) -> BinnedLayer | None:
@@ -90,7 +91,7 @@ class View:
 
     def span(self) -> np.ndarray:
         """Returns the raw values between which to draw each feature: shape (2, features)."""
-        ends = np.float32([[-_TAIL_SCORE], [_TAIL_SCORE]]).repeat(len(self.names), 1)
+        ends = np.array([[-_TAIL_SCORE], [_TAIL_SCORE]], np.float32).repeat(len(self.names), 1)
         if self.x is not None:
             ends = np.transpose([_central(column[np.isfinite(column)]) for column in self.x.T])
         elif self.binned is None:
@@ -112,6 +113,20 @@ class View:
             return (values * 1000).astype("datetime64[ms]")
         return values
 
+    def _check_path(self) -> None:
+        """Raises unless each value reaches the embedding by itself, through a rising function."""
+        raw = np.random.default_rng(0).uniform(0, 2, (16, len(self.names))).astype(np.float32)
+        order = raw.argsort(axis=0)
+        found = self.reaching(np.sort(raw, axis=0))
+        is_alone = np.allclose(
+            np.take_along_axis(self.reaching(raw), order, 0), found, equal_nan=True
+        )
+        if not is_alone or (np.diff(found, axis=0) < -1e-5).any():
+            raise ValueError(
+                f"The layers before `{self.layer.name}` must map each feature by itself, in "
+                "rising order. Pass the layer alone, with the values that reach it."
+            )
+
     def _invert(self, targets: np.ndarray) -> np.ndarray:
         """Undoes any rising normaliser, by bisection over the float32 numbers."""
         if np.array_equal(self.reaching(targets), targets):
@@ -132,12 +147,6 @@ class View:
             is_past = (found >= targets) & ~(found <= floor)  # Passes a clipped lower end.
             low, high = np.where(is_past, low, middle), np.where(is_past, middle, high)
         raw = to_floats(high)
-        lower, upper = (self.reaching(to_floats(keys)) for keys in (low, high))
-        if np.any(lower > targets + 1e-3) or not np.all(upper >= targets - 1e-3):
-            raise ValueError(
-                f"The layers before `{self.layer.name}` must map each feature by itself, in "
-                "rising order. Pass the layer alone, with the values that reach it."
-            )
         if self.x is not None:  # A constant feature's normaliser says nothing of its value.
             return np.where(floor == ceiling, np.nan_to_num(self.x[0]), raw)
         return np.where(floor == ceiling, 0, raw)

@@ -39,8 +39,8 @@ def losses_of_members(model: keras.Model) -> Iterator[None]:
             sample_weight = None if sample_weight is None else ops.repeat(sample_weight, count, 0)
         return compute_loss(x, y, y_pred, sample_weight, training=training)
 
-    vars(mean)["call"], vars(model)["compute_loss"] = call, compute_each_loss
+    mean.__dict__["call"], model.__dict__["compute_loss"] = call, compute_each_loss
     try:
         yield
     finally:
-        del vars(mean)["call"], vars(model)["compute_loss"]
+        del mean.__dict__["call"], model.__dict__["compute_loss"]

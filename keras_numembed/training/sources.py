@@ -52,7 +52,7 @@ class Source:
         """Reads the argument `name`: (x, y), (x, y, sample_weight) or a stream."""
         if isinstance(data, tuple | list):
             if len(data) in (2, 3) and not isinstance(data[1], tuple):
-                return cls((*data, None)[:3])
+                return cls((data[0], data[1], data[2] if len(data) == 3 else None))
             is_batches = bool(data) and isinstance(data[0], tuple)
         else:
             is_batches = is_stream(data) and _is_repeatable(data)

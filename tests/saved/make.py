@@ -1,0 +1,117 @@
+"""Writes this release's saved files, which every later release must open.
+
+    python -m tests.saved.make
+
+Run it once, when releasing a version that stores something new. Never rewrite an older folder.
+"""
+
+import json
+import pickle
+from pathlib import Path
+
+import keras
+import keras_tuner
+import numpy as np
+import pandas as pd
+
+import keras_numembed as kne
+from docs.make_api import parameters, public_callables
+from keras_numembed.layers.joined_embedding import JoinedEmbedding
+from tests.helpers import table
+from tests.layers.cases import CASES
+
+HERE = Path(__file__).parent
+X, Y = table(64)
+INPUTS = {"numerical": X, "categorical": (np.arange(64) % 3).astype("int32")[:, None]}
+FRAME = pd.DataFrame(
+    {
+        "size": np.where(np.arange(64) % 5, X[:, 0], np.nan),
+        "city": np.array(["Oslo", "Lima", None], object)[np.arange(64) % 3],
+        "when": pd.date_range("2024-01-01", periods=64),
+    }
+)
+SEARCH = {"validation_data": (X, Y), "epochs": 1, "verbose": 0}
+
+
+def small_embedding(kind="Q-L"):
+    return kne.NumericalEmbedding(kind, embedding_dim=2, num_bins=4)
+
+
+def build_for_weights():
+    return kne.build_mlp(3, embedding=small_embedding("T-LR"), hidden_dims=[4])
+
+
+def make_tuner(folder, max_trials):
+    hp = keras_tuner.HyperParameters()
+    for name, value in {"num_layers": 1, "hidden_dim": 4, "embedding_dim": 2}.items():
+        hp.Fixed(name, value)
+    hypermodel = kne.tuning.NumEmbedHyperModel(3, embedding=["T-LR", "PLR"], normalization=None)
+    options = {"hyperparameters": hp, "seed": 0, "directory": folder, "project_name": "search"}
+    return kne.tuning.TPETuner(hypermodel, max_trials=max_trials, **options)
+
+
+def build_with_every_layer():
+    common = {"cardinalities": [3], "normalization": None}
+    sizes = {"num_blocks": 1, "num_heads": 1, "ffn_dim": 2}
+    joined = JoinedEmbedding([small_embedding(), kne.LinearEmbedding(2)], scales=[0.5, 1])
+    members = [
+        kne.build_transformer(3, **common, embedding=small_embedding(), **sizes),
+        kne.build_tabm(3, **common, embedding=joined, variant="full", num_members=2, block_dim=2),
+        kne.build_resnet(3, **common, embedding="L", num_blocks=1, block_dim=2, hidden_dim=2),
+    ]
+    for member in members:
+        kne.adapt(member, INPUTS, Y)
+    inputs = members[0].input
+    parts = [kne.ensemble([*members[:2], kne.fuse(members[2])])(inputs)]
+    for name, (kind, options) in CASES.items():
+        x = parts[1] if kind is kne.NLinear else inputs["numerical"]
+        x = keras.layers.Reshape((3, -1))(x) if kind is kne.NLinear else x
+        parts.append(keras.layers.Flatten()(kind(**options, name=name)(x)))
+    model = keras.Model(inputs, keras.layers.concatenate(parts))
+    model.get_layer("target").adapt(X)
+    for layer in model.layers:
+        if hasattr(layer, "adapt") and not layer.is_adapted:
+            layer.adapt(X, Y)
+    return model
+
+
+def signatures():
+    return {name: ", ".join(parameters(value)) for name, value in public_callables()}
+
+
+def main():
+    folder = HERE / kne.__version__
+    folder.mkdir()
+    keras.utils.set_random_seed(0)
+    predictions = {}
+    model = build_with_every_layer()
+    model.save(folder / "layers.keras")
+    predictions["layers"] = model.predict_on_batch(INPUTS)[:4]
+
+    model = build_for_weights()
+    kne.adapt(model, X, Y)
+    model.save_weights(folder / "model.weights.h5")
+    kne.train(compiled := build_for_weights(), X, Y, epochs=1, verbose=0)
+    compiled.save(folder / "trained.keras")
+    predictions["weights"] = model.predict_on_batch(X)[:4]
+    predictions["trained"] = compiled.predict_on_batch(X)[:4]
+
+    options = {"max_steps": 4, "random_state": 0, "verbose": 0}
+    options["backbone_options"] = {"num_members": 2, "num_blocks": 1, "block_dim": 4}
+    classifier = kne.NumEmbedClassifier(**options).fit(FRAME, np.where(Y > 0, "yes", "no"))
+    classifier.save(folder / "classifier.kne")
+    predictions["classifier"] = classifier.predict_proba(FRAME)[:4]
+    regressor = kne.NumEmbedRegressor(**options).fit(FRAME, Y)
+    regressor.save(folder / "regressor.kne")
+    (folder / "regressor.pickle").write_bytes(pickle.dumps(regressor))
+    predictions["regressor"] = regressor.predict(FRAME)[:4]
+
+    tuner = make_tuner(folder, max_trials=1)
+    tuner.search(X, Y, **SEARCH)
+    predictions["search"] = tuner.get_best_models()[0].predict_on_batch(X)[:4]
+    np.savez(folder / "predictions.npz", **predictions)
+    (folder / "signatures.json").write_text(json.dumps(signatures(), indent=1) + "\n")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,77 @@
+"""What each release stored still opens and predicts the same, and its calls still work."""
+
+import json
+import pickle
+import shutil
+
+import keras
+import numpy as np
+import pytest
+
+import keras_numembed as kne
+from keras_numembed.models.tracing import sublayers
+from tests.helpers import values
+from tests.saved import make
+
+RELEASES = sorted(path.parent for path in make.HERE.glob("*/predictions.npz"))
+
+
+@pytest.fixture(params=RELEASES, ids=lambda folder: folder.name)
+def folder(request):
+    return request.param
+
+
+def assert_same(folder, name, found):
+    np.testing.assert_allclose(found[:4], np.load(folder / "predictions.npz")[name], atol=1e-5)
+
+
+def test_every_layer(folder):
+    model = keras.saving.load_model(folder / "layers.keras")
+    assert_same(folder, "layers", model.predict_on_batch(make.INPUTS))
+    if folder == RELEASES[-1]:
+        registered = {
+            kind
+            for name, kind in keras.saving.get_custom_objects().items()
+            if name.startswith("keras_numembed>") and issubclass(kind, keras.layers.Layer)
+        }
+        assert registered <= {type(layer) for layer in sublayers(model)}
+
+
+def test_weights_and_a_trained_model(folder):
+    model = make.build_for_weights()
+    model.load_weights(folder / "model.weights.h5")
+    assert_same(folder, "weights", model.predict_on_batch(make.X))
+    trained = keras.saving.load_model(folder / "trained.keras")
+    assert_same(folder, "trained", trained.predict_on_batch(make.X))
+    assert values(trained.optimizer.iterations) == 1
+
+
+def test_estimators(folder):
+    classifier = kne.NumEmbedClassifier.load(folder / "classifier.kne")
+    assert_same(folder, "classifier", classifier.predict_proba(make.FRAME))
+    assert classifier.classes_.tolist() == ["no", "yes"]
+    for regressor in (
+        kne.NumEmbedRegressor.load(folder / "regressor.kne"),
+        pickle.loads((folder / "regressor.pickle").read_bytes()),
+    ):
+        assert_same(folder, "regressor", regressor.predict(make.FRAME))
+
+
+def test_a_search_folder_gives_its_model_and_resumes(folder, tmp_path):
+    shutil.copytree(folder / "search", tmp_path / "search")
+    tuner = make.make_tuner(tmp_path, max_trials=2)
+    assert_same(folder, "search", tuner.get_best_models()[0].predict_on_batch(make.X))
+    tuner.search(make.X, make.Y, **make.SEARCH)
+    assert [trial.status for trial in tuner.oracle.trials.values()] == ["COMPLETED"] * 2
+
+
+def test_public_signatures_only_gain_optional_keywords(folder):
+    present = make.signatures()
+    for name, signature in json.loads((folder / "signatures.json").read_text()).items():
+        old, new = signature.split(", "), present[name].split(", ")
+        added = [parameter for parameter in new if parameter not in old]
+        assert [parameter for parameter in new if parameter in old] == old, name
+        keywords = new[new.index("*") :] if "*" in new else []
+        assert all(p == "*" or (p in keywords and "=" in p) for p in added), name
+    if folder == RELEASES[-1]:
+        assert list(present) == list(json.loads((folder / "signatures.json").read_text()))
