@@ -3,7 +3,8 @@ DATASET ?= synthetic
 # The tests pin PyTorch to the release that the recorded figures used.
 TORCH ?= torch==2.13.0
 BIN := .venv/bin
-PYTEST := $(BIN)/python -m pytest -q -n 2 --dist worksteal
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n 2 --dist worksteal
+ON_EVERY_BACKEND := tests/layers tests/training tests/saved tests/models/test_export.py
 export TF_CPP_MIN_LOG_LEVEL ?= 2
 
 .PHONY: demo test lint check-device
@@ -12,9 +13,9 @@ demo: .venv/.installed
 	$(BIN)/python examples/quickstart.py $(DATASET)
 
 test: lint
-	KERAS_BACKEND=tensorflow $(PYTEST)
-	KERAS_BACKEND=jax $(PYTEST) tests/layers tests/training
-	KERAS_BACKEND=torch $(PYTEST) tests/layers tests/training
+	KERAS_BACKEND=tensorflow $(PYTEST) --ignore tests/estimators
+	KERAS_BACKEND=jax $(PYTEST) $(ON_EVERY_BACKEND)
+	KERAS_BACKEND=torch $(PYTEST) $(ON_EVERY_BACKEND) tests/estimators
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check

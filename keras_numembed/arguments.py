@@ -1,7 +1,7 @@
 """Checks of scalar arguments. Each returns a plain Python value, fit for a JSON config."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Sequence
 from numbers import Integral, Real
 from typing import Any
 
@@ -47,3 +47,16 @@ def check_choice(name: str, value: Any, choices: Collection[Any]) -> Any:
         listed = ", ".join(map(repr, choices))
         raise ValueError(f"`{name}` must be one of {listed}. Received: {name}={value!r}")
     return value
+
+
+def check_selection(name: str, chosen: Any, names: Sequence[Any]) -> list[int]:
+    """Returns the positions that a name, a position or a list of them picks. A name wins."""
+    is_list = isinstance(chosen, Iterable) and not isinstance(chosen, str)
+    items = list(chosen) if is_list else [chosen]
+    known = {str(position): position for position in range(len(names))}
+    known |= {str(label): position for position, label in enumerate(names)}
+    if wrong := [item for item in items if str(item) not in known]:
+        raise ValueError(
+            f"`{name}` must be among {list(names)}, or their positions. Received: {wrong}"
+        )
+    return [known[str(item)] for item in items]

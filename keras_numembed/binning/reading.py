@@ -139,6 +139,8 @@ def to_numpy(value: Any, name: str) -> np.ndarray:
         array = np.asarray(value)
     except ValueError as error:
         raise ValueError(f"`{name}` must have rows of equal length. Received: {error}") from None
+    if array.dtype.kind == "U" and isinstance(value, list | tuple):
+        return np.array(value, object)  # NumPy has made text of any NaN or number among them.
     return array.astype(np.float32) if array.dtype.name == "bfloat16" else array
 
 

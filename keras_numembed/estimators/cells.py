@@ -15,6 +15,7 @@ from keras_numembed.estimators.frames import Column
 _NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf(inity)?)", re.IGNORECASE | re.ASCII)
 # Such as "1,5", "1 200", "$3.50", "(12)" and "12%", whose value would be a guess.
 _FORMATTED_NUMBER = re.compile(r"[-+\u2212($€£¥₹ ]*[.,]?\d[\d.,'\u2019\s]*(e[+-]?\d+)?[)%$€£¥₹ ]*")
+_NUMBER_WITH_UNIT = re.compile(r"[a-z$]{1,3} -?\d+[.,][\d.,]+|-?\d+[.,][\d.,]+ ?[a-z]{1,3}")
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ].+)?")
 _WHOLE_NUMBER = re.compile(r"^(-?\d+)\.0+$")
 _BOOLEANS = {"true": "1", "false": "0"}
@@ -43,6 +44,8 @@ def read_quantity(cell: Any) -> tuple[str, float]:
 
     It is a "number", "date", "duration", "missing", "text" or a "formatted" number.
     """
+    if isinstance(cell, bytes):
+        cell = cell.decode(errors="replace")
     if isinstance(cell, str):
         return _read_text(cell.strip())
     if is_missing(cell):
@@ -54,6 +57,11 @@ def read_quantity(cell: Any) -> tuple[str, float]:
         return "number", float(cell)
     if isinstance(cell, datetime.timedelta):
         return "duration", cell.total_seconds()
+    if isinstance(cell, datetime.time):
+        return (
+            "duration",
+            cell.hour * 3600 + cell.minute * 60 + cell.second + cell.microsecond / 1e6,
+        )
     if isinstance(cell, datetime.date):
         if not isinstance(cell, datetime.datetime):
             cell = datetime.datetime.combine(cell, datetime.time())
@@ -92,4 +100,5 @@ def _read_text(text: str) -> tuple[str, float]:
             return read_quantity(datetime.datetime.fromisoformat(text.replace("Z", "+00:00")))
         except ValueError:
             return "text", np.nan
-    return "formatted" if _FORMATTED_NUMBER.fullmatch(text.lower()) else "text", np.nan
+    is_number = any(form.fullmatch(text.lower()) for form in (_FORMATTED_NUMBER, _NUMBER_WITH_UNIT))
+    return "formatted" if is_number else "text", np.nan

@@ -27,9 +27,11 @@ class Column:
 
 def read_columns(x: Any) -> list[Column]:
     """Returns a table's columns. It must have a row and a column."""
+    if hasattr(x, "collect"):
+        raise ValueError(f"`x` must be in memory: call `collect`. Received: {type(x).__name__}")
     names = column_names(x)
     if names is None:
-        if hasattr(x, "detach") or np.ma.is_masked(x):
+        if isinstance(x, list | tuple) or hasattr(x, "detach") or np.ma.is_masked(x):
             x = to_numpy(x, "x")
         array = check_array(x, dtype=None, ensure_all_finite=False, input_name="x")
         return [Column(index, values) for index, values in enumerate(array.T)]
@@ -49,7 +51,11 @@ def _read_series(name: str, series: Any) -> Column:
     dtype = str(series.dtype).lower()
     if getattr(series.dtype, "tz", None) is not None:  # NumPy would make an object of each value.
         series = series.dt.tz_convert(None)
+    elif dtype.startswith("period"):
+        series = series.dt.to_timestamp()
     values = np.asarray(series)
+    if values.dtype.kind == "f" and "float" not in dtype and (np.abs(values) > 2**53).any():
+        values = np.array(series.to_list(), object)  # Integers, made floats by a missing value.
     if values.ndim != 1:
         raise ValueError(f"Column {name!r} must hold one value a row. Received: {series.dtype}")
-    return Column(name, values, dtype.startswith(("categor", "enum", "dictionary", "bool")))
+    return Column(name, values, dtype.startswith(("categor", "enum", "dictionary")))

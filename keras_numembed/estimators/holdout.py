@@ -11,11 +11,11 @@ def hold_out(
     rows: np.ndarray, classes: np.ndarray | None, fraction: float, seed: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Splits `rows` in two, keeping the classes' shares. A rare class stays whole in training."""
-    offered = rows
+    offered, fraction = rows, min(fraction, _MAX_ROWS / len(rows))
     if classes is not None:
         counts = np.bincount(classes[rows])[classes[rows]]
         offered = rows[counts * min(fraction, 1 - fraction) >= 1]
-    count = min(int(len(offered) * fraction), _MAX_ROWS)
+    count = int(len(offered) * fraction)
     if count < _MIN_ROWS:
         return rows, rows[:0]
     _, held = train_test_split(

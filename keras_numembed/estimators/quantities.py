@@ -23,7 +23,7 @@ class Shift:
     @classmethod
     def fit(cls, values: np.ndarray, always_center: bool = False) -> "Shift":
         """Returns the shift that suits these float64 values."""
-        finite = values[np.isfinite(values)]
+        finite = np.unique(values[np.isfinite(values)])  # A common 0 must not hide the others.
         if not finite.size:
             return cls()
         low, middle, high = np.quantile(finite, [0.25, 0.5, 0.75], method="nearest")
@@ -48,7 +48,7 @@ class Quantity:
 
     name: str | int
     kind: str
-    """"number", "date" or "duration". The last two are in seconds."""
+    """A "number", a "date" or "duration" in seconds, or "empty", whose later values are ignored."""
     shift: Shift
     fill: float | None
     """What stands in for a missing value, unless the model has learned a vector for it."""
@@ -58,13 +58,17 @@ class Quantity:
         """Fits on training rows. `keep_missing` says whether the model can take NaN."""
         values = _read(column, kind)
         finite = values[np.isfinite(values)]
-        is_learned = keep_missing and finite.size and np.isnan(values).any()
-        middle = float(np.quantile(finite, 0.5, method="nearest")) if finite.size else 0.0
+        if not finite.size:
+            return cls(column.name, "empty", Shift(), None)
+        is_learned = keep_missing and np.isnan(values).any()
+        middle = float(np.quantile(finite, 0.5, method="nearest"))
         shift = Shift.fit(values, always_center=kind == "date")
         return cls(column.name, kind, shift, None if is_learned else middle)
 
     def encode(self, column: Column) -> np.ndarray:
         """Returns float32 values."""
+        if self.kind == "empty":
+            return np.zeros(len(column.values), np.float32)
         values = _read(column, self.kind)
         if self.fill is not None:
             values = np.where(np.isnan(values), self.fill, values)
@@ -72,12 +76,13 @@ class Quantity:
 
 
 def quantity_kind(column: Column) -> str | None:
-    """Returns what half or more of a column's distinct values are, or None if they are text."""
-    if column.values.dtype.kind in "biuf":
+    """Returns what half or more of a column's distinct values are, or None for text and bools."""
+    if column.values.dtype.kind in "iuf":
         return "number"
     if column.values.dtype.kind in "Mm":
         return read_times(column.values[:1])[0]
-    kinds = (read_quantity(cell)[0] for cell in distinct_cells(column)[0])
+    cells = distinct_cells(column)[0]
+    kinds = (read_quantity(cell)[0] for cell in cells if not isinstance(cell, bool | np.bool_))
     counts = collections.Counter(kind.replace("formatted", "number") for kind in kinds)
     del counts["missing"]
     kind = max(_EXAMPLES, key=counts.__getitem__)

@@ -26,7 +26,8 @@ class NumEmbedRegressor(RegressorMixin, NumEmbedEstimator):
         learning_rate: The peak of the schedule.
         weight_decay: AdamW's decay of the kernels.
         batch_size: The rows in a step.
-        max_steps: The length of the schedule. These four are the recipe's by default.
+        max_steps: The most steps, over which the rate decays. These four are the recipe's by
+            default.
         validation_fraction: The share of the rows to hold out when `fit` gets no
             `validation_data`, up to 20,000. With None, or under 8 rows, every step is run.
         categorical_features, numerical_features: Names or positions of columns whose kind is not

@@ -6,6 +6,7 @@ import os
 import tempfile
 import zipfile
 import zlib
+from collections.abc import Set
 from pathlib import Path
 from typing import Any
 
@@ -66,7 +67,7 @@ def _model_from_bytes(content: bytes) -> keras.Model:
 def _to_json(value: Any) -> Any:
     if isinstance(value, keras.layers.Layer):
         return {"layer_config": json.dumps(keras.saving.serialize_keras_object(value))}
-    if isinstance(value, set | range):
+    if isinstance(value, Set | range):
         return list(value)
     if hasattr(value, "tolist"):
         return value.tolist()

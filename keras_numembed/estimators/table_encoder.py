@@ -1,12 +1,12 @@
 """From a whole table to a model's input."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
+from keras_numembed.arguments import check_selection
 from keras_numembed.binning.diagnostics import warn, warn_about_columns
 from keras_numembed.estimators.categories import UNKNOWN, Vocabulary
 from keras_numembed.estimators.frames import Column, read_columns, repeated_names
@@ -128,16 +128,7 @@ def _select(argument: str, chosen: Any, names: Sequence[str | int]) -> set[str |
     """Returns the names of the columns that a list of names or of positions, or a mask, picks."""
     if chosen is None:
         return set()
-    items = (
-        list(chosen) if isinstance(chosen, Iterable) and not isinstance(chosen, str) else [chosen]
-    )
-    if len(items) == len(names) and all(isinstance(item, bool | np.bool_) for item in items):
-        return {name for name, is_chosen in zip(names, items, strict=True) if is_chosen}
-    known: dict[Any, str | int] = dict(enumerate(names)) | {name: name for name in names}
-    if wrong := [
-        item
-        for item in items
-        if isinstance(item, bool) or not isinstance(item, str | Integral) or item not in known
-    ]:
-        raise ValueError(f"`{argument}` must list names or positions of columns. Received: {wrong}")
-    return {known[item] for item in items}
+    given = np.asarray(chosen, object)
+    if given.shape == (len(names),) and all(isinstance(one, bool | np.bool_) for one in given):
+        return {names[position] for position in np.flatnonzero(chosen)}
+    return {names[position] for position in check_selection(argument, chosen, names)}

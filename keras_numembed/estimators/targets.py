@@ -75,6 +75,8 @@ class Classes:
         """Returns checked labels, of shape (rows,)."""
         given = to_numpy(y, name)
         labels = column_or_1d(read_target(given, name), warn=True)
+        if labels.dtype.kind == "S":
+            raise ValueError(f"`{name}` must hold numbers or text, not bytes. Decode it first.")
         if labels.dtype.kind == "f":
             check_classification_targets(labels)
         if given.dtype == object and labels.dtype.kind == "U":

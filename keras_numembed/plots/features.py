@@ -8,7 +8,7 @@ import keras
 import numpy as np
 from scipy.stats import rankdata
 
-from keras_numembed.arguments import check_count
+from keras_numembed.arguments import check_count, check_selection
 from keras_numembed.binning.reading import read_rows
 from keras_numembed.binning.targets import infer_task, is_one_hot
 from keras_numembed.layers import edge_table
@@ -17,6 +17,7 @@ from keras_numembed.layers.fourier_features import FourierFeatures
 from keras_numembed.layers.nlinear import NLinear
 from keras_numembed.models.tracing import sublayers
 from keras_numembed.plots import canvas
+from keras_numembed.plots.labels import write
 from keras_numembed.plots.view import View
 
 _POINTS = 600
@@ -40,7 +41,7 @@ def plot_bins(
 
     Args:
         source: A layer with bins, or a model or a fitted estimator that has one.
-        x: Rows, as the source takes them.
+        x: Rows, as the source takes them. Only an estimator matches columns by name.
         y: Their target. Classes are drawn as shares.
         feature: A name or a position among the numerical features, or a list. By default, all.
         names: The numerical features' names, if neither `x` nor the source has them.
@@ -60,7 +61,7 @@ def plot_bins(
     if view.x is None:
         raise ValueError("`plot_bins` needs the rows `x`. Received: x=None")
     edges, span = view.edges(), view.span()
-    label, targets = ("", {}) if y is None else _targets(read_rows(view.x, y).y)
+    label, targets = ("", {}) if y is None else _targets(read_rows(view.x, y).y, view.task)
     chosen, axes = _panels(view, feature, span, ax)
     for index, panel in zip(chosen, axes, strict=True):
         column, on_frame = view.x[:, index], panel.get_xaxis_transform()
@@ -75,13 +76,13 @@ def plot_bins(
         panel.set_title(
             f"{len(cuts) - 1} bin{'s' * (len(cuts) != 2)}", fontsize="small", loc="right"
         )
-        canvas.write(panel.yaxis.label, label or "rows", 24)
+        write(panel.yaxis.label, label or "rows", 24)
         if not targets:
             panel.set_yticks([])
     if len(targets) > 1:
         legend = axes[0].legend(axes[0].lines[-len(targets) :], ["-"] * len(targets), fontsize=8)
         for text, name in zip(legend.get_texts(), targets, strict=True):
-            canvas.write(text, name, 16)
+            write(text, name, 16)
     return canvas.returned(axes)
 
 
@@ -182,13 +183,17 @@ def _following_maps(source: Any, layer: keras.layers.Layer) -> list[keras.layers
 
 
 def _panels(view: View, feature: Any, span: np.ndarray, ax: Any) -> tuple[list[int], list[Any]]:
-    chosen = canvas.choose("feature", feature, view.names)
+    chosen = (
+        check_selection("feature", feature, view.names)
+        if feature is not None
+        else list(range(len(view.names)))
+    )
     axes = canvas.panels(len(chosen), ax)
     for index, panel in zip(chosen, axes, strict=True):
         low, high = span[:, index]
         limits = view.shown(span[:, index] + np.array([-0.02, 0.02]) * (high - low), index)
         panel.set_xlim(*limits)
-        canvas.write(panel.xaxis.label, view.names[index])
+        write(panel.xaxis.label, view.names[index])
         if limits.dtype.kind == "M":
             dates = canvas.matplotlib("dates")
             panel.xaxis.set_major_locator(locator := dates.AutoDateLocator(minticks=2, maxticks=5))
@@ -199,10 +204,10 @@ def _panels(view: View, feature: Any, span: np.ndarray, ax: Any) -> tuple[list[i
     return chosen, axes
 
 
-def _targets(y: Any) -> tuple[str, dict[Any, np.ndarray]]:
+def _targets(y: Any, task: str | None) -> tuple[str, dict[Any, np.ndarray]]:
     """Returns an axis label, and the values to average for each line."""
     y = y.argmax(axis=1) if is_one_hot(y) else y
-    if infer_task(y) == "regression":
+    if (task or infer_task(y)) == "regression":
         return "mean target", {f"output {i}": c for i, c in enumerate(y.reshape(len(y), -1).T)}
     labels, counts = np.unique(y, return_counts=True)
     if len(labels) <= 2:

@@ -4,7 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from keras_numembed.arguments import check_selection
 from keras_numembed.plots import canvas
+from keras_numembed.plots.labels import write
 
 
 def plot_search_progress(tuner: Any, *, ax: Any = None) -> Any:
@@ -29,7 +31,7 @@ def plot_search_progress(tuner: Any, *, ax: Any = None) -> Any:
         panel.plot(failed, [0.97] * len(failed), "x", c="C3", label="failed", transform=on_frame)
     panel.set_xlabel("trial")
     panel.locator_params(axis="x", integer=True)
-    canvas.write(panel.yaxis.label, tuner.oracle.objective.name)
+    write(panel.yaxis.label, tuner.oracle.objective.name)
     panel.legend()
     return panel
 
@@ -51,7 +53,7 @@ def plot_hyperparameters(tuner: Any, *, names: Any = None, ax: Any = None) -> An
     if names is None:
         taken = {n: {t.hyperparameters.values.get(n) for t in trials} - {None} for n in space}
         names = [name for name in space if len(taken[name]) > 1] or list(space)
-    chosen = [list(space)[index] for index in canvas.choose("names", names, list(space))]
+    chosen = [list(space)[index] for index in check_selection("names", names, list(space))]
     axes = canvas.panels(len(chosen), ax)
     for name, panel in zip(chosen, axes, strict=True):
         used = [trial for trial in trials if name in trial.hyperparameters.values]
@@ -70,8 +72,8 @@ def plot_hyperparameters(tuner: Any, *, names: Any = None, ax: Any = None) -> An
         panel.plot(values, [trial.score for trial in used], "o", alpha=0.7)
         if best in used:
             panel.plot(values[used.index(best)], best.score, "*", color="C1", markersize=14)
-        canvas.write(panel.xaxis.label, name)
-        canvas.write(panel.yaxis.label, tuner.oracle.objective.name, 24)
+        write(panel.xaxis.label, name)
+        write(panel.yaxis.label, tuner.oracle.objective.name, 24)
     return canvas.returned(axes)
 
 

@@ -5,7 +5,6 @@ from typing import Any
 
 import keras
 import numpy as np
-from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from keras_numembed.binning.reading import column_names, read_features
@@ -16,6 +15,7 @@ from keras_numembed.layers.binned import BinnedLayer
 from keras_numembed.layers.rescaling import RescalingLayer
 from keras_numembed.models import tracing
 from keras_numembed.models.inputs import symbolic_inputs
+from keras_numembed.models.outputs import task_of
 
 _TAIL, _TAIL_SCORE = 0.005, 2.576  # A long tail would squeeze the rest into a corner.
 _FAR = np.float32(1e30)
@@ -27,6 +27,7 @@ class View:
     Attributes:
         layer: The embedding.
         names: Each feature's name.
+        task: The task that the source's model implies, if any.
         x: The given rows' raw values, or None.
     """
 
@@ -38,6 +39,7 @@ class View:
             x, source = None if x is None else source.encoder_.transform(x), source.model_
         self.layer = _first_embedding(source)
         self.model = source if isinstance(source, keras.Model) else None
+        self.task = self.model and task_of(self.model)
         x = x["numerical"] if isinstance(x, Mapping) and "numerical" in x else x
         self.x = None if x is None else read_features(x)
         if not self.layer.built and getattr(self.layer, "bin_edges", None) is not None:
@@ -83,7 +85,9 @@ class View:
     def edges(self) -> list[np.ndarray]:
         """Returns each feature's edges as raw values."""
         if self.binned is None:
-            raise ValueError(f"Only the Q and T kinds have bins. Received: `{self.layer.name}`")
+            raise ValueError(
+                f"Only the Q and T kinds have bins, and `{self.layer.name}` is neither."
+            )
         edges = self.binned.get_bin_edges()
         rows = np.arange(max(map(len, edges)))
         raw = self._invert(np.stack([one[np.minimum(rows, len(one) - 1)] for one in edges], 1))
@@ -157,10 +161,10 @@ def _first_embedding(source: Any) -> Any:
         for layer in tracing.sublayers(source):
             if isinstance(layer, FeatureLayer) and not isinstance(layer, RescalingLayer):
                 return layer
-    hint = " Pass its last step." if isinstance(source, Pipeline) else ""
+    received = "a model with none" if isinstance(source, keras.Model) else type(source).__name__
     raise ValueError(
         "`source` must be an embedding or an encoding, or a model or a fitted estimator that has "
-        f"one.{hint} Received: {type(source).__name__}"
+        f"one. Received: {received}"
     )
 
 

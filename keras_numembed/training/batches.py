@@ -108,7 +108,10 @@ class StreamBatches(Batches):
             self._batches = iterate_batches(self.stream, sys.maxsize)
             batch = next(self._batches, None)
         if batch is None:
-            raise ValueError("The dataset ran out of batches, and cannot be read again.")
+            raise ValueError(
+                "The dataset ran out of batches, and cannot be read again. A generator must last "
+                "for `steps_per_epoch` batches to adapt on, and as many in each epoch."
+            )
         return self.check(*batch)
 
 

@@ -169,6 +169,7 @@ def test_other_backbones_and_embeddings(backbone, embedding, columns):
         ({}, {"y": np.where(Y > 0, 1, np.nan)}, "`y` must have no missing"),
         ({}, {"y": np.where(Y > 0, "a", None)}, "`y` must have no missing"),
         ({}, {"y": np.array([1, "1"] * 200, object)}, "mix text and numbers"),
+        ({}, {"y": ["a", "b", np.nan, "a"] * 100}, "`y` must have no missing"),
         ({}, {"y": Y}, "Unknown label type"),
         ({}, {"y": LABELS[:5]}, "each of the 400 rows"),
         ({}, {"y": ["a"] * 400}, "1 class"),

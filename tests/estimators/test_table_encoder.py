@@ -112,7 +112,15 @@ def test_numbers_as_text_are_parsed():
 
 
 @pytest.mark.parametrize(
-    "cells", [["1,5", "2,5"], ["1", "2", "oops"], ["$3", "$4"], ["5%", "7 %"], ["1 200", "3"]]
+    "cells",
+    [
+        ["1,5", "2,5"],
+        ["1", "2", "oops"],
+        ["$3", "$4"],
+        ["5%", "7 %"],
+        ["1 200", "3"],
+        ["1.5 kg", "R$ 3,50"],
+    ],
 )
 def test_a_number_is_never_guessed(cells):
     with pytest.raises(ValueError, match="Column 'a' is taken for numbers.*categorical_features"):
@@ -145,6 +153,20 @@ def test_a_missing_value_that_the_model_never_learned_is_the_median():
     assert encode([1.0, 2.0, 9.0], [None]) == [2]
     assert encode([1.0, 2.0, 9.0, None], [None], keep_missing=False) == [2]
     assert np.isnan(encode([1.0, 2.0, 9.0, None], [None])).all()
+
+
+def test_columns_that_numpy_would_misread():
+    assert fit([["a", 1], [np.nan, 2]]).categorical[0].levels == ["", "a"]
+    assert fit(one([True, None])).categorical[0].levels == ["", "1"]
+    ids = pd.array([2**60 + 1, 2**60 + 2, None], "Int64")
+    assert encode(ids, ids, categorical_features="a") == [1, 2, 0]
+    days = pd.period_range("2020-01-01", periods=3, freq="D")
+    assert encode(days[:1], days) == [0, 86_400, 172_800]
+    times = np.append(np.zeros(30), 1.7e9 + np.arange(70))
+    assert len(set(encode(times, times))) == 71
+    assert encode([np.nan, np.nan], ["text", None]) == [0, 0]
+    numbered = pd.DataFrame({1: [5, 6], 2: [7, 8]})
+    assert fit(numbered, categorical_features=[1]).categorical[0].levels == ["5", "6"]
 
 
 def test_a_cell_that_is_a_list_is_refused():

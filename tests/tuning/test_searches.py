@@ -141,7 +141,7 @@ def test_bad_input_ends_the_search_at_once_and_can_be_corrected(tmp_path):
         tuner.get_best_models()
     for arguments, message in (
         ({"y": Y[:5]}, "each of the 128 rows"),
-        ({"validation_data": None}, "needs `validation_data="),
+        ({"validation_data": None}, "needs `validation_data`"),
         ({"learning_rate": 0.1}, "hp.Fixed"),
     ):
         with pytest.raises(FatalValueError, match=message):
