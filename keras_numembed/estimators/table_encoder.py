@@ -130,5 +130,5 @@ def _select(argument: str, chosen: Any, names: Sequence[str | int]) -> set[str |
         return set()
     given = np.asarray(chosen, object)
     if given.shape == (len(names),) and all(isinstance(one, bool | np.bool_) for one in given):
-        return {names[position] for position in np.flatnonzero(chosen)}
+        return {names[position] for position in np.flatnonzero(chosen).tolist()}
     return {names[position] for position in check_selection(argument, chosen, names)}
