@@ -103,8 +103,10 @@ def global_state():
 
 def test_a_seed_repeats_a_fit_and_global_state_is_left_alone(capsys):
     def fit(random_state, global_seed):
+        keras.utils.clear_session()
         keras.utils.set_random_seed(global_seed)
         expected = global_state()
+        keras.utils.clear_session()
         keras.utils.set_random_seed(global_seed)
         options = {**SMALL, "max_steps": 4, "random_state": random_state, "verbose": 1}
         estimator = kne.NumEmbedRegressor(**options).fit(*table())

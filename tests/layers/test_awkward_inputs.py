@@ -225,7 +225,8 @@ def test_use_before_adapt_is_refused_and_does_no_harm(method):
     model.compile("sgd", "mse")
     arguments = (X[:8],) if method == "predict" else (X[:8], Y[:8])
     for _ in range(2):
-        with pytest.raises(ValueError, match="Call `adapt` first"):
+        # Keras 3.10 on JAX wraps the error in a `RuntimeError` of its own.
+        with pytest.raises((ValueError, RuntimeError), match="Call `adapt` first"):
             getattr(model, method)(*arguments, verbose=0)
     layer.adapt(X)
     result = getattr(model, method)(*arguments, verbose=0)
