@@ -65,8 +65,10 @@ def plot_hyperparameters(tuner: Any, *, names: Any = None, ax: Any = None) -> An
             panel.set_xticklabels(levels, parse_math=False, rotation=45 * (len(levels) > 4))
         elif getattr(space[name], "sampling", None) == "log" and values:
             panel.set_xscale("log")
-            if max(values) > 5 * min(values):  # Their labels would overlap.
-                panel.tick_params(axis="x", which="minor", labelbottom=False)
+            steps = (1, 3) if max(values) < 100 * min(values) else (1,)
+            panel.xaxis.set_major_locator(canvas.matplotlib("ticker").LogLocator(subs=steps))
+            panel.xaxis.set_major_formatter("{x:g}")
+            panel.tick_params(axis="x", which="minor", labelbottom=False)
         else:
             panel.locator_params(axis="x", nbins=5, integer=all(isinstance(v, int) for v in values))
         panel.plot(values, [trial.score for trial in used], "o", alpha=0.7)

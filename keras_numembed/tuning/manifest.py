@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from keras_numembed.binning.reading import to_numpy
+from keras_numembed.binning.streams import is_stream
 from keras_numembed.files import write_atomically
 
 NAME = "manifest.json"
@@ -82,7 +83,7 @@ def digest(x: Any, y: Any, kwargs: Mapping[str, Any]) -> dict[str, str]:
 def _hash(value: Any, is_parts: bool = False) -> str:
     if isinstance(value, Mapping):
         value, is_parts = [value[key] for key in sorted(value)], True
-    if isinstance(value, list | tuple) and (is_parts or len(value) < 100):
+    if isinstance(value, list | tuple) and (is_parts or len(value) < 100 or is_stream(value)):
         content = " ".join(map(_hash, value)).encode()
     elif hasattr(value, "shape") or isinstance(value, list | tuple | int | float | str):
         array = to_numpy(value, "data")

@@ -119,10 +119,10 @@ _BACKBONES: dict[str, dict[str, Ranges]] = {
 
 _EMBEDDINGS = {
     "default": {
-        "embedding_dim": Range(8, 64, 24, step=4),
+        "embedding_dim": Range(16, 96, 24, step=8),
         "num_bins": Range(8, 256, 48, log=True),
         "min_samples_leaf": Range(1, 128, 1),
-        "min_impurity_decrease": Range(1e-5, 2e-3, 0.0, log=True, or_zero=True),
+        "min_impurity_decrease": Range(0.0, 1e-3, 0.0),
         "num_frequencies": Range(8, 64, 48, step=8),
         "sigma": Range(0.01, 10.0, 0.01, log=True),
         "gamma": Range(0.2, 1.0, 0.5, log=True),
