@@ -10,8 +10,8 @@ from keras_numembed.training.problem import Problem, Split
 
 
 def make_optimizer(
-    learning_rate: Any,
-    weight_decay: float,
+    learning_rate: Any = 1e-3,
+    weight_decay: float = 0.0,
     global_clipnorm: float | None = None,
     ema_momentum: float | None = None,
 ) -> keras.optimizers.Optimizer:
@@ -21,7 +21,7 @@ def make_optimizer(
     options: dict[str, Any] = {"epsilon": 1e-8}
     if global_clipnorm is not None:
         options["global_clipnorm"] = check_float("global_clipnorm", global_clipnorm)
-    if ema_momentum is not None:
+    if ema_momentum:
         options |= {"use_ema": True, "ema_momentum": check_rate("ema_momentum", ema_momentum)}
     if decay := check_float("weight_decay", weight_decay, allow_zero=True):
         return keras.optimizers.AdamW(learning_rate, decay, **options)

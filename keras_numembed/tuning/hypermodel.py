@@ -34,6 +34,8 @@ from keras_numembed.tuning.space import (
     searched_options,
 )
 
+_OPTIMIZER_OPTIONS = ("learning_rate", "weight_decay", "ema_momentum")
+
 
 class NumEmbedHyperModel(keras_tuner.HyperModel):
     """A search over backbones, embeddings, bins and training, for any keras-tuner tuner.
@@ -146,16 +148,14 @@ class NumEmbedHyperModel(keras_tuner.HyperModel):
         finally:
             if not self._has_global_policy:
                 keras.config.set_dtype_policy(policy)
-        self.compile(model, values["learning_rate"], values["weight_decay"])
+        self.compile(model, **_optimizer_options(values))
         # A checkpoint holds the optimizer's variables, and Keras warns if it cannot load them.
         model.optimizer.build(model.trainable_variables)
         return model
 
-    def compile(
-        self, model: keras.Model, learning_rate: float = 1e-3, weight_decay: float = 0.0
-    ) -> None:
+    def compile(self, model: keras.Model, **optimizer_options: Any) -> None:
         """Compiles a model so that `evaluate` reports the search's metric."""
-        optimizer = make_optimizer(learning_rate, weight_decay)
+        optimizer = make_optimizer(**optimizer_options)
         compile_model(model, self.problem, optimizer, self.score.extra_metrics())
 
     def fit(
@@ -177,8 +177,7 @@ class NumEmbedHyperModel(keras_tuner.HyperModel):
                 model,
                 x,
                 y,
-                learning_rate=values["learning_rate"],
-                weight_decay=values["weight_decay"],
+                **_optimizer_options(values),
                 metrics=[*self.score.extra_metrics(), *kwargs.pop("metrics", ())],
                 monitor=self.objective.name,
                 mode=self.objective.direction,
@@ -200,7 +199,7 @@ class NumEmbedHyperModel(keras_tuner.HyperModel):
     def _check_arguments(self, x: Any, y: Any, kwargs: Mapping[str, Any]) -> None:
         if kwargs.get("validation_data") is None:
             raise ValueError("A search needs `validation_data` to compare its trials.")
-        if searched := sorted({"learning_rate", "weight_decay"} & set(kwargs)):
+        if searched := sorted(set(_OPTIMIZER_OPTIONS) & set(kwargs)):
             raise ValueError(
                 f"{searched} are searched. To fix one, give the tuner `hyperparameters=` with "
                 "`hp.Fixed(name, value)`."
@@ -223,7 +222,7 @@ class NumEmbedHyperModel(keras_tuner.HyperModel):
         """Returns the names that count if the user declares them, whatever the space."""
         kinds = [kind for kind in self.embeddings if kind != NO_EMBEDDING]
         names = [*map(options_of, kinds), *(BACKBONES[name].optional for name in self.backbones)]
-        return {"batch_size"}.union(*names)
+        return {"batch_size", "ema_momentum"}.union(*names)
 
     def declare_hyperparameters(self, hp: keras_tuner.HyperParameters) -> None:
         """Warns of names that the user declared and no trial would read."""
@@ -241,3 +240,7 @@ class NumEmbedHyperModel(keras_tuner.HyperModel):
         searched = searched_options(self.space, kind, self.embedding_options)
         ranges = narrowed_by(self.space, backbone, searched) | own
         return {name: ranges[name] for name in ranges if name not in self.embedding_options}
+
+
+def _optimizer_options(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: values[name] for name in _OPTIMIZER_OPTIONS if name in values}

@@ -34,6 +34,7 @@ _TRAINING = {
     "default": {
         "learning_rate": Range(1e-4, 3e-3, 1e-3, log=True),
         "weight_decay": Range(1e-4, 1e-1, 0.0, log=True, or_zero=True),
+        "ema_momentum": Range(0.98, 0.998, 0.0, or_zero=True),
     },
     "paper": {
         "learning_rate": Range(5e-5, 5e-3, 1e-3, log=True),

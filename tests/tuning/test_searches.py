@@ -6,6 +6,7 @@ import signal
 import socket
 
 import keras
+import keras_tuner
 import numpy as np
 import pytest
 from keras_tuner.errors import FatalValueError
@@ -221,16 +222,18 @@ def test_a_kill_between_two_writes_repeats_no_finished_trial(folder):
     assert tuner.oracle.end_order == ["0", "1"] and content(project / "trial_0") == before
 
 
-def test_tabm_on_a_dataset(tmp_path):
+@pytest.mark.filterwarnings("error:Skipping variable loading")
+def test_tabm_on_a_dataset_with_averaged_weights(tmp_path):
     hp = keras_tuner.HyperParameters()
     for name, value in {"num_members": 2, "num_blocks": 1, "block_dim": 8}.items():
         hp.Fixed(name, value)
+    hp.Fixed("ema_momentum", 0.9)
     hypermodel = kne.tuning.NumEmbedHyperModel(3, backbone="tabm", embedding="T-L")
     tuner = kne.tuning.TPETuner(hypermodel, max_trials=1, hyperparameters=hp, directory=tmp_path)
     batches = [(X[row : row + 1], Y[row : row + 1]) for row in range(len(Y))]
     tuner.search(batches, validation_data=[(X[:50], Y[:50]), (X[50:], Y[50:])], epochs=1, verbose=0)
     (model,), (trial,) = tuner.get_best_models(), tuner.oracle.get_best_trials()
-    assert model.get_layer("members").num_members == 2
+    assert model.get_layer("members").num_members == 2 and model.optimizer.use_ema
     assert np.sqrt(np.mean((model.predict_on_batch(X)[:, 0] - Y) ** 2)) == pytest.approx(
         trial.score, rel=1e-4
     )
