@@ -8,13 +8,15 @@ import torch
 
 from benchmarks.speed.timing import Work
 
-MODES = ("forward", "with gradients", "training step")
-"""The output; the gradients of its mean square; and those gradients applied by Adam."""
 TORCH_DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
 
 def keras_work(layer: keras.layers.Layer, x: np.ndarray, mode: str) -> Work:
-    """Returns a call that ends once its result is ready."""
+    """Returns a call that ends once its result is ready.
+
+    `mode` is "forward", for the output; "with gradients", of its mean square; or "training step",
+    in which Adam applies those.
+    """
     optimizer = keras.optimizers.Adam()
     optimizer.build(layer.trainable_weights)
     make = {"tensorflow": _tensorflow, "jax": _jax, "torch": _keras_on_torch}
