@@ -10,6 +10,7 @@ import numpy as np
 Result = TypeVar("Result")
 
 _COLUMNS_PER_BLOCK = 16  # One cache line of float32.
+_VALUES_PER_BLOCK = 4_000_000  # Bounds each thread's copy of a long table.
 _ROWS_PER_COPY = 4096
 _MIN_ROWS_FOR_THREADS = 10_000
 
@@ -18,7 +19,7 @@ def map_columns(function: Callable[[np.ndarray], Result], x: np.ndarray) -> list
     """Calls `function` on a contiguous copy of each column. NumPy frees the GIL meanwhile."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     threads = min(cores or 1, x.shape[1]) if len(x) >= _MIN_ROWS_FOR_THREADS else 1
-    width = min(_COLUMNS_PER_BLOCK, -(-x.shape[1] // threads))
+    width = min(_COLUMNS_PER_BLOCK, -(-x.shape[1] // threads), -(-_VALUES_PER_BLOCK // len(x)))
 
     def run_block(start: int) -> list[Result]:
         block = x[:, start : start + width]
