@@ -1,4 +1,4 @@
-"""Every line that differs between TensorFlow, JAX and PyTorch, each with its reason."""
+"""What differs between TensorFlow, JAX and PyTorch, each with its reason."""
 
 import contextlib
 from typing import Any
@@ -43,6 +43,15 @@ def bound(x: Any, least: Any, most: Any) -> Any:
     if keras.backend.backend() == "jax":  # A third quicker there, and slower on TensorFlow.
         return ops.where(x < least, least, ops.where(x > most, most, x))
     return ops.minimum(ops.maximum(x, least), most)
+
+
+def has_slow_sine() -> bool:
+    """Whether a polynomial beats `sin` and `cos`, as it does in XLA's loops on a CPU."""
+    if keras.backend.backend() != "jax":
+        return False
+    import jax
+
+    return jax.default_backend() == "cpu"
 
 
 def count_replicas(model: keras.Model) -> int:

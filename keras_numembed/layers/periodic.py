@@ -1,6 +1,5 @@
 """The paper's Equation 2."""
 
-import math
 from typing import Any
 
 import keras
@@ -8,6 +7,7 @@ from keras import ops
 
 from keras_numembed.arguments import check_float, check_int
 from keras_numembed.layers.base import FeatureLayer, Tensor, register
+from keras_numembed.layers.waves import sine_and_cosine
 
 
 @register
@@ -49,5 +49,5 @@ class Periodic(FeatureLayer):
         )
 
     def transform(self, x: Tensor) -> Tensor:
-        angles = ops.expand_dims(x, -1) * (self.frequencies * (2 * math.pi))
-        return ops.concatenate([ops.sin(angles), ops.cos(angles)], axis=-1)
+        waves = sine_and_cosine(ops.expand_dims(x, -1), ops.convert_to_tensor(self.frequencies))
+        return ops.concatenate(waves, axis=-1)

@@ -144,6 +144,19 @@ def test_target_scaling_uses_weighted_moments():
     close(layer(np.float32([[0], [1]])), [[2], [2 + 3**0.5]])
 
 
+def test_periodic_follows_equation_2_over_many_turns():
+    x = np.arange(-2048, 2049, dtype=np.float32)[:, None] / 1024  # Has every quarter turn.
+    frequencies = np.float32([[0.01, 1, -3]])
+    layer = kne.Periodic(3)
+    layer.build(x.shape)
+    layer.set_weights([frequencies])
+    speed = 2 * np.pi * frequencies.astype(float)
+    sine, cosine = np.sin(x[..., None] * speed), np.cos(x[..., None] * speed)
+    close(layer(x), np.concatenate([sine, cosine], axis=-1))
+    cotangent = np.float32([1, 1, 1, 2, 2, 2]) / 100
+    close(gradients(layer, x, cotangent)[0], (speed * (cosine - 2 * sine)).sum(axis=-1) / 100)
+
+
 def test_initial_weights_have_the_papers_scales():
     def spread(layer, shape):
         layer.build(shape)
