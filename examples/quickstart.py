@@ -10,6 +10,9 @@ import keras
 
 import keras_numembed as kne
 
+# A moving average of the weights settles in fewer epochs than the paper's protocol needs.
+TRAINING = {"learning_rate": 3e-3, "ema_momentum": 0.98, "patience": 5}
+
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
@@ -33,7 +36,9 @@ def main() -> None:
         keras.utils.set_random_seed(0)
         start = time.perf_counter()
         model = kne.build_mlp(**data.model_arguments, embedding=embedding)
-        history = kne.train(model, *data.train, validation_data=data.val, epochs=arguments.epochs)
+        history = kne.train(
+            model, *data.train, validation_data=data.val, epochs=arguments.epochs, **TRAINING
+        )
         seconds = time.perf_counter() - start
         result = model.evaluate(*data.test, batch_size=1024, return_dict=True, verbose=0)[score]
         lines.append(f"{name:<12}{result:>14.4f}{len(history.epoch):>8}{seconds:>9.0f}")
