@@ -5,6 +5,7 @@
 Run it once, when releasing a version that stores something new. Never rewrite an older folder.
 """
 
+import contextlib
 import json
 import pickle
 from pathlib import Path
@@ -17,7 +18,7 @@ import pandas as pd
 import keras_numembed as kne
 from docs.make_api import parameters, public_callables
 from keras_numembed.layers.joined_embedding import JoinedEmbedding
-from tests.helpers import table
+from tests.helpers import table, values
 from tests.layers.cases import CASES
 
 HERE = Path(__file__).parent
@@ -31,6 +32,9 @@ FRAME = pd.DataFrame(
     }
 )
 SEARCH = {"validation_data": (X, Y), "epochs": 1, "verbose": 0}
+TARGETS = {"regression": Y, "binary": (Y > 0.5).astype("int32")}
+ESTIMATOR = {"max_steps": 4, "random_state": 0, "verbose": 0}
+ESTIMATOR["backbone_options"] = {"num_members": 2, "num_blocks": 1, "block_dim": 4}
 
 
 def small_embedding(kind="Q-L"):
@@ -41,12 +45,14 @@ def build_for_weights():
     return kne.build_mlp(3, embedding=small_embedding("T-LR"), hidden_dims=[4])
 
 
-def make_tuner(folder, max_trials):
+def make_tuner(folder, max_trials, task="regression", name="search"):
     hp = keras_tuner.HyperParameters()
-    for name, value in {"num_layers": 1, "hidden_dim": 4, "embedding_dim": 2}.items():
-        hp.Fixed(name, value)
-    hypermodel = kne.tuning.NumEmbedHyperModel(3, embedding=["T-LR", "PLR"], normalization=None)
-    options = {"hyperparameters": hp, "seed": 0, "directory": folder, "project_name": "search"}
+    for key, value in {"num_layers": 1, "hidden_dim": 4, "embedding_dim": 2}.items():
+        hp.Fixed(key, value)
+    hypermodel = kne.tuning.NumEmbedHyperModel(
+        3, task=task, embedding=["T-LR", "PLR"], normalization=None
+    )
+    options = {"hyperparameters": hp, "seed": 0, "directory": folder, "project_name": name}
     return kne.tuning.TPETuner(hypermodel, max_trials=max_trials, **options)
 
 
@@ -79,6 +85,37 @@ def signatures():
     return {name: ", ".join(parameters(value)) for name, value in public_callables()}
 
 
+class Interrupt(keras.callbacks.Callback):
+    """Stops a search in its second trial, as Ctrl-C would."""
+
+    trials = 0
+
+    def on_epoch_end(self, epoch, logs=None):
+        Interrupt.trials += 1
+        if Interrupt.trials % 2 == 0:
+            raise KeyboardInterrupt
+
+
+def store_more(folder):
+    """Stores a bare layer, an estimator that was given a layer, and two half-done searches."""
+    layer = small_embedding("T-LR")
+    layer.adapt(X, Y)
+    (folder / "layer.pickle").write_bytes(pickle.dumps(layer))
+    predictions = {"layer": values(layer(X))[:4]}
+
+    classifier = kne.NumEmbedClassifier(**ESTIMATOR, embedding=small_embedding())
+    classifier.fit(FRAME, np.digitize(Y, [0, 1]) * 10).save(folder / "given_layer.kne")
+    (folder / "given_layer.pickle").write_bytes(pickle.dumps(classifier))
+    predictions["given_layer"] = classifier.predict_proba(FRAME)[:4]
+
+    for task, y in TARGETS.items():
+        tuner = make_tuner(folder, 3, task, f"half_{task}")
+        with contextlib.suppress(KeyboardInterrupt):
+            tuner.search(X, y, **SEARCH | {"validation_data": (X, y)}, callbacks=[Interrupt()])
+        predictions[f"half_{task}"] = tuner.get_best_models()[0].predict_on_batch(X)[:4]
+    return predictions
+
+
 def main():
     folder = HERE / kne.__version__
     folder.mkdir()
@@ -96,12 +133,10 @@ def main():
     predictions["weights"] = model.predict_on_batch(X)[:4]
     predictions["trained"] = compiled.predict_on_batch(X)[:4]
 
-    options = {"max_steps": 4, "random_state": 0, "verbose": 0}
-    options["backbone_options"] = {"num_members": 2, "num_blocks": 1, "block_dim": 4}
-    classifier = kne.NumEmbedClassifier(**options).fit(FRAME, np.where(Y > 0, "yes", "no"))
+    classifier = kne.NumEmbedClassifier(**ESTIMATOR).fit(FRAME, np.where(Y > 0, "yes", "no"))
     classifier.save(folder / "classifier.kne")
     predictions["classifier"] = classifier.predict_proba(FRAME)[:4]
-    regressor = kne.NumEmbedRegressor(**options).fit(FRAME, Y)
+    regressor = kne.NumEmbedRegressor(**ESTIMATOR).fit(FRAME, Y)
     regressor.save(folder / "regressor.kne")
     (folder / "regressor.pickle").write_bytes(pickle.dumps(regressor))
     predictions["regressor"] = regressor.predict(FRAME)[:4]
@@ -110,6 +145,7 @@ def main():
     tuner.search(X, Y, **SEARCH)
     predictions["search"] = tuner.get_best_models()[0].predict_on_batch(X)[:4]
     np.savez(folder / "predictions.npz", **predictions)
+    np.savez(folder / "more_predictions.npz", **store_more(folder))
     (folder / "signatures.json").write_text(json.dumps(signatures(), indent=1) + "\n")
 
 

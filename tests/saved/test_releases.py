@@ -22,7 +22,8 @@ def folder(request):
 
 
 def assert_same(folder, name, found):
-    np.testing.assert_allclose(found[:4], np.load(folder / "predictions.npz")[name], atol=1e-5)
+    stored = {**np.load(folder / "predictions.npz"), **np.load(folder / "more_predictions.npz")}
+    np.testing.assert_allclose(found[:4], stored[name], atol=1e-5)
 
 
 def test_every_layer(folder):
@@ -63,6 +64,29 @@ def test_a_search_folder_gives_its_model_and_resumes(folder, tmp_path):
     assert_same(folder, "search", tuner.get_best_models()[0].predict_on_batch(make.X))
     tuner.search(make.X, make.Y, **make.SEARCH)
     assert [trial.status for trial in tuner.oracle.trials.values()] == ["COMPLETED"] * 2
+
+
+def test_a_pickled_layer_and_an_estimator_that_was_given_one(folder):
+    layer = pickle.loads((folder / "layer.pickle").read_bytes())
+    assert_same(folder, "layer", values(layer(make.X)))
+    for classifier in (
+        kne.NumEmbedClassifier.load(folder / "given_layer.kne"),
+        pickle.loads((folder / "given_layer.pickle").read_bytes()),
+    ):
+        assert_same(folder, "given_layer", classifier.predict_proba(make.FRAME))
+        assert classifier.embedding.kind == "Q-L" and classifier.classes_.tolist() == [0, 10, 20]
+
+
+@pytest.mark.parametrize("task", make.TARGETS)
+def test_a_half_done_search_resumes(folder, task, tmp_path):
+    name, y = f"half_{task}", make.TARGETS[task]
+    shutil.copytree(folder / name, tmp_path / name)
+    tuner = make.make_tuner(tmp_path, 2, task, name)
+    assert_same(folder, name, tuner.get_best_models()[0].predict_on_batch(make.X))
+    first = tuner.oracle.trials["0"].score
+    tuner.search(make.X, y, **make.SEARCH | {"validation_data": (make.X, y)})
+    assert [trial.status for trial in tuner.oracle.trials.values()] == ["COMPLETED"] * 2
+    assert tuner.oracle.trials["0"].score == first
 
 
 def test_public_signatures_only_gain_optional_keywords(folder):
