@@ -8,6 +8,7 @@ import importlib
 from types import ModuleType
 from typing import TYPE_CHECKING
 
+from keras_numembed import legacy
 from keras_numembed.binning.edges import compute_bin_edges
 from keras_numembed.estimators.classifier import NumEmbedClassifier
 from keras_numembed.estimators.regressor import NumEmbedRegressor
@@ -25,18 +26,20 @@ from keras_numembed.layers.quantile_normalization import QuantileNormalization
 from keras_numembed.layers.target_scaling import TargetScaling
 from keras_numembed.layers.thermometer_encoding import ThermometerEncoding
 from keras_numembed.models.adaptation import adapt
+from keras_numembed.models.builders.mlp import build_mlp
+from keras_numembed.models.builders.resnet import build_resnet
+from keras_numembed.models.builders.tabm import build_tabm
+from keras_numembed.models.builders.transformer import build_transformer
 from keras_numembed.models.ensembling import ensemble
 from keras_numembed.models.fusion import fuse
-from keras_numembed.models.mlp import build_mlp
-from keras_numembed.models.resnet import build_resnet
-from keras_numembed.models.tabm import build_tabm
-from keras_numembed.models.transformer import build_transformer
 from keras_numembed.training.protocol import train
 
 if TYPE_CHECKING:
     from keras_numembed import datasets, plots, tuning
 
 __version__ = "0.1.0"
+
+legacy.alias_old_modules()
 
 __all__ = [
     "AutoDisEmbedding",

@@ -6,7 +6,7 @@ from typing import Any
 
 import keras
 
-from keras_numembed.binning.streams import Batch, count_batches, iterate_batches
+from keras_numembed.data.streams import Batch, count_batches, iterate_batches
 
 
 def read_with_progress(stream: Any, steps: int | None, verbose: Any) -> Iterator[Batch]:

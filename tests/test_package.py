@@ -21,12 +21,20 @@ print("SHAPE", tuner.get_best_models()[0].predict_on_batch(X).shape)
 
 
 def test_imports_point_one_way():
-    levels = ["binning", "layers", "models", "training", "tuning estimators", "datasets plots"]
+    levels = [
+        "data",
+        "binning",
+        "layers",
+        "models",
+        "training",
+        "tuning estimators",
+        "datasets plots",
+    ]
     level = {name: index for index, names in enumerate(levels) for name in names.split()}
     upward = [
         f"{path} imports {imported}"
         for package in level
-        for path in (ROOT / "keras_numembed" / package).glob("*.py")
+        for path in (ROOT / "keras_numembed" / package).rglob("*.py")
         for imported in re.findall(r"from keras_numembed\.(\w+)", path.read_text("utf-8"))
         if imported != package and level.get(imported, -1) >= level[package]
     ]

@@ -1,1 +1,1 @@
-"""Reading input and finding bin edges, in NumPy."""
+"""Bin edges and other statistics of checked rows, in NumPy."""

@@ -4,8 +4,8 @@ import numpy as np
 from scipy.special import ndtri
 
 from keras_numembed.binning.edges import merge_edges
-from keras_numembed.binning.reading import Rows
 from keras_numembed.binning.sorting import map_columns, sort_with_weights
+from keras_numembed.data.arrays import Rows
 
 
 def normal_scores(rows: Rows, max_landmarks: int) -> list[tuple[np.ndarray, np.ndarray]]:

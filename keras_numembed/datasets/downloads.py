@@ -9,7 +9,7 @@ from sklearn.model_selection import train_test_split
 from keras_numembed.datasets.dataset import Dataset, assemble
 
 
-class Source(NamedTuple):
+class Origin(NamedTuple):
     """A table's origin. `fetcher` is an OpenML id, or the name of a scikit-learn function."""
 
     task: str
@@ -19,39 +19,39 @@ class Source(NamedTuple):
 
 
 SOURCES = {
-    "gesture": Source("multiclass", "Madeo et al. (2013)", "https://www.openml.org/d/4538", 4538),
-    "churn": Source(
+    "gesture": Origin("multiclass", "Madeo et al. (2013)", "https://www.openml.org/d/4538", 4538),
+    "churn": Origin(
         "binary", "Kaggle", "https://www.kaggle.com/datasets/shrutimechlearn/churn-modelling"
     ),
-    "california": Source(
+    "california": Origin(
         "regression",
         "Pace and Barry (1997)",
         "https://www.dcc.fc.up.pt/~ltorgo/Regression/cal_housing.html",
         "fetch_california_housing",
     ),
-    "house": Source("regression", "DELVE, 1990 US census", "https://www.openml.org/d/574", 574),
-    "adult": Source("binary", "Becker and Kohavi (1996)", "https://www.openml.org/d/1590", 1590),
-    "otto": Source(
+    "house": Origin("regression", "DELVE, 1990 US census", "https://www.openml.org/d/574", 574),
+    "adult": Origin("binary", "Becker and Kohavi (1996)", "https://www.openml.org/d/1590", 1590),
+    "otto": Origin(
         "multiclass",
         "Otto Group",
         "https://www.kaggle.com/c/otto-group-product-classification-challenge/data",
     ),
-    "higgs": Source("binary", "Baldi et al. (2014)", "https://www.openml.org/d/23512", 23512),
-    "facebook": Source(
+    "higgs": Origin("binary", "Baldi et al. (2014)", "https://www.openml.org/d/23512", 23512),
+    "facebook": Origin(
         "regression",
         "Singh et al. (2015)",
         "https://archive.ics.uci.edu/dataset/363/facebook+comment+volume+dataset",
     ),
-    "santander": Source(
+    "santander": Origin(
         "binary", "Santander", "https://www.kaggle.com/c/santander-customer-transaction-prediction"
     ),
-    "covertype": Source(
+    "covertype": Origin(
         "multiclass",
         "Blackard and Dean (2000)",
         "https://archive.ics.uci.edu/dataset/31/covertype",
         "fetch_covtype",
     ),
-    "microsoft": Source(
+    "microsoft": Origin(
         "regression", "Qin and Liu (2013)", "https://www.microsoft.com/en-us/research/project/mslr/"
     ),
 }

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from keras_numembed.arguments import TASKS, check_choice
-from keras_numembed.binning.reading import MISSING_TEXT
+from keras_numembed.data.arrays import MISSING_TEXT
 from keras_numembed.datasets.dataset import SPLITS, Dataset, assemble
 
 _KEYS = ("file", "task", "target", "numerical")

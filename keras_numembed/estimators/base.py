@@ -16,18 +16,18 @@ from keras_numembed.arguments import (
     check_int,
     check_rate,
 )
-from keras_numembed.binning.reading import read_weights
+from keras_numembed.data.arrays import read_weights
 from keras_numembed.estimators import storage
 from keras_numembed.estimators.fitting import fit_model, predict_in_chunks
 from keras_numembed.estimators.frames import Column, read_columns
-from keras_numembed.estimators.holdout import hold_out
-from keras_numembed.estimators.randomness import borrowed_randomness, draw_seed
 from keras_numembed.estimators.recipe import PRESETS
 from keras_numembed.estimators.table_encoder import TableEncoder
 from keras_numembed.estimators.targets import Classes, Values
 from keras_numembed.layers.kinds import KINDS
 from keras_numembed.layers.numerical_embedding import NumericalEmbedding
 from keras_numembed.models.builders import BUILDERS
+from keras_numembed.training.holdout import hold_out
+from keras_numembed.training.randomness import borrowed_randomness, draw_seed
 
 Self = TypeVar("Self", bound="NumEmbedEstimator")
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from keras_numembed.binning.reading import MISSING_TEXT, is_missing
+from keras_numembed.data.arrays import MISSING_TEXT, is_missing
 from keras_numembed.estimators.frames import Column
 
 _NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf(inity)?)", re.IGNORECASE | re.ASCII)

@@ -7,10 +7,10 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_numembed.binning.diagnostics import finite_range, warn_about_constants
-from keras_numembed.binning.reading import read_rows
-from keras_numembed.binning.sampling import limit_rows
-from keras_numembed.binning.streams import Batch
+from keras_numembed.data.arrays import read_rows
+from keras_numembed.data.diagnostics import finite_range, warn_about_constants
+from keras_numembed.data.sampling import limit_rows
+from keras_numembed.data.streams import Batch
 from keras_numembed.estimators.recipe import MAX_ROWS_FOR_BINS, PRESETS, Recipe
 from keras_numembed.estimators.table_encoder import TableEncoder
 from keras_numembed.estimators.targets import Classes, Values

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_array
 
-from keras_numembed.binning.reading import column_names, to_numpy
+from keras_numembed.data.arrays import column_names, to_numpy
 
 
 @dataclass(frozen=True)

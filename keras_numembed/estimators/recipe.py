@@ -9,8 +9,8 @@ import keras
 import numpy as np
 
 from keras_numembed.binning.edges import BinOptions, find_edges, merge_edges
-from keras_numembed.binning.reading import Rows
-from keras_numembed.layers.joined_embedding import JoinedEmbedding
+from keras_numembed.data.arrays import Rows
+from keras_numembed.layers.blocks.joined_embedding import JoinedEmbedding
 from keras_numembed.layers.numerical_embedding import NumericalEmbedding
 from keras_numembed.models.builders import BUILDERS
 

@@ -12,8 +12,8 @@ from typing import Any
 
 import keras
 
-from keras_numembed.estimators.randomness import borrowed_randomness
 from keras_numembed.files import write_atomically
+from keras_numembed.training.randomness import borrowed_randomness
 
 FORMAT_VERSION = 1
 _STATE, _MODEL = "estimator.json", "model.keras"

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from keras_numembed.arguments import check_selection
-from keras_numembed.binning.diagnostics import warn, warn_about_columns
+from keras_numembed.data.diagnostics import warn, warn_about_columns
 from keras_numembed.estimators.categories import UNKNOWN, Vocabulary
 from keras_numembed.estimators.frames import Column, read_columns, repeated_names
 from keras_numembed.estimators.quantities import Quantity, Shift, quantity_kind

@@ -7,8 +7,8 @@ import numpy as np
 from sklearn.utils import column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
-from keras_numembed.binning.reading import read_target, to_numbers, to_numpy
-from keras_numembed.binning.targets import MAX_CLASSES
+from keras_numembed.data.arrays import read_target, to_numbers, to_numpy
+from keras_numembed.data.targets import MAX_CLASSES
 from keras_numembed.estimators.quantities import Shift
 
 

@@ -6,14 +6,14 @@ import keras
 import numpy as np
 
 from keras_numembed.backends import read_eagerly
-from keras_numembed.binning.diagnostics import (
+from keras_numembed.data.arrays import Rows
+from keras_numembed.data.diagnostics import (
     finite_range,
     warn_about_columns,
     warn_about_constants,
 )
-from keras_numembed.binning.reading import Rows
-from keras_numembed.binning.sampling import collect_rows, limit_rows
-from keras_numembed.binning.streams import is_stream
+from keras_numembed.data.sampling import collect_rows, limit_rows
+from keras_numembed.data.streams import is_stream
 from keras_numembed.layers.base import FeatureLayer, Shape, Tensor
 from keras_numembed.progress import read_with_progress
 

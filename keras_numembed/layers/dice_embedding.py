@@ -9,7 +9,7 @@ from keras import ops
 
 from keras_numembed.arguments import check_int
 from keras_numembed.binning.edges import BinOptions, find_edges
-from keras_numembed.binning.reading import Rows
+from keras_numembed.data.arrays import Rows
 from keras_numembed.layers import edge_table
 from keras_numembed.layers.adaptive import AdaptiveLayer
 from keras_numembed.layers.base import Tensor, per_feature_matmul, register

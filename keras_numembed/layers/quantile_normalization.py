@@ -7,8 +7,8 @@ import numpy as np
 from keras import ops
 
 from keras_numembed.arguments import check_int
-from keras_numembed.binning.reading import Rows
 from keras_numembed.binning.scaling import normal_scores
+from keras_numembed.data.arrays import Rows
 from keras_numembed.layers import edge_table
 from keras_numembed.layers.base import Tensor, register
 from keras_numembed.layers.rescaling import RescalingLayer

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from keras_numembed.binning.reading import Rows
 from keras_numembed.binning.scaling import moments
+from keras_numembed.data.arrays import Rows
 from keras_numembed.layers.adaptive import AdaptiveLayer
 from keras_numembed.layers.base import Shape
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from keras_numembed.binning.reading import Rows, read_target
-from keras_numembed.binning.streams import is_stream
+from keras_numembed.data.arrays import Rows, read_target
+from keras_numembed.data.streams import is_stream
 from keras_numembed.layers.adaptive import read_arguments
 from keras_numembed.layers.base import Tensor, register
 from keras_numembed.layers.rescaling import MomentLayer

@@ -7,16 +7,16 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_numembed.binning.diagnostics import (
+from keras_numembed.binning.scaling import moments
+from keras_numembed.data.arrays import Rows, read_rows
+from keras_numembed.data.diagnostics import (
     finite_range,
     list_columns,
     warn,
     warn_about_constants,
 )
-from keras_numembed.binning.reading import Rows, read_rows
-from keras_numembed.binning.sampling import sample_rows
-from keras_numembed.binning.scaling import moments
-from keras_numembed.binning.streams import check_stream_arguments
+from keras_numembed.data.sampling import sample_rows
+from keras_numembed.data.streams import check_stream_arguments
 from keras_numembed.layers.adaptive import AdaptiveLayer
 from keras_numembed.layers.target_scaling import TargetScaling
 from keras_numembed.models import tracing

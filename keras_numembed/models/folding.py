@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, TypeAlias
 import keras
 import numpy as np
 
-from keras_numembed.layers.folded_embedding import FoldedEmbedding
+from keras_numembed.layers.blocks.folded_embedding import FoldedEmbedding
 from keras_numembed.layers.linear_embedding import LinearEmbedding
 from keras_numembed.layers.nlinear import NLinear
 from keras_numembed.layers.numerical_embedding import NumericalEmbedding

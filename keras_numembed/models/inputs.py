@@ -6,7 +6,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_numembed.binning.reading import (
+from keras_numembed.data.arrays import (
     Rows,
     column_names,
     read_features,
@@ -14,8 +14,8 @@ from keras_numembed.binning.reading import (
     to_numbers,
     to_numpy,
 )
-from keras_numembed.binning.sampling import STREAM_SAMPLES, sample_rows
-from keras_numembed.binning.streams import Batch, is_stream
+from keras_numembed.data.sampling import STREAM_SAMPLES, sample_rows
+from keras_numembed.data.streams import Batch, is_stream
 from keras_numembed.progress import read_with_progress
 
 

@@ -6,7 +6,7 @@ import keras
 from keras import layers
 
 from keras_numembed.arguments import TASKS, check_choice
-from keras_numembed.layers.member_mean import MemberMean
+from keras_numembed.layers.blocks.member_mean import MemberMean
 from keras_numembed.layers.target_scaling import TargetScaling
 
 _SAME_VALUES = (layers.Dropout, layers.Flatten, layers.Identity, layers.Reshape)

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from scipy.stats import rankdata
 
-from keras_numembed.binning.reading import read_rows
-from keras_numembed.binning.targets import infer_task, is_one_hot
+from keras_numembed.data.arrays import read_rows
+from keras_numembed.data.targets import infer_task, is_one_hot
 from keras_numembed.plots import canvas
 from keras_numembed.plots.feature_axes import feature_panels
 from keras_numembed.plots.labels import write
-from keras_numembed.plots.view import View
+from keras_numembed.plots.probe import EmbeddingProbe
 
 _BARS = 40
 _MAX_CLASSES = 10
@@ -49,22 +49,22 @@ def plot_bins(
         >>> plot_bins(layer, x, y, feature=0).get_xlabel()
         'feature 0'
     """
-    view = View(source, x, names)
-    if view.x is None:
+    probe = EmbeddingProbe(source, x, names)
+    if probe.x is None:
         raise ValueError("`plot_bins` needs the rows `x`. Received: x=None")
-    edges, span = view.edges(), view.span()
-    label, targets = ("", {}) if y is None else _targets(read_rows(view.x, y).y, view.task)
-    chosen, axes = feature_panels(view, feature, span, ax)
+    edges, span = probe.edges(), probe.span()
+    label, targets = ("", {}) if y is None else _targets(read_rows(probe.x, y).y, probe.task)
+    chosen, axes = feature_panels(probe, feature, span, ax)
     for index, panel in zip(chosen, axes, strict=True):
-        column, on_frame = view.x[:, index], panel.get_xaxis_transform()
+        column, on_frame = probe.x[:, index], panel.get_xaxis_transform()
         counts, bounds = _histogram(column[np.isfinite(column)].astype(float), *span[:, index])
         heights = np.append(counts, 0) * 0.9 / max(counts.max(), 1)
-        bounds, cuts = view.shown(bounds, index), view.shown(edges[index], index)
+        bounds, cuts = probe.shown(bounds, index), probe.shown(edges[index], index)
         panel.fill_between(bounds, heights, step="post", color="0.85", lw=0, transform=on_frame)
         panel.vlines(cuts, 0, 1, color="0.25", lw=0.6, alpha=0.7, transform=on_frame)
         for target in targets.values():
             places, means = _local_means(column, target, span[:, index])
-            panel.plot(view.shown(places, index), means, ".-", markersize=4)
+            panel.plot(probe.shown(places, index), means, ".-", markersize=4)
         panel.set_title(
             f"{len(cuts) - 1} bin{'s' * (len(cuts) != 2)}", fontsize="small", loc="right"
         )

@@ -15,7 +15,7 @@ from keras_numembed.layers.nlinear import NLinear
 from keras_numembed.models.tracing import sublayers
 from keras_numembed.plots import canvas
 from keras_numembed.plots.feature_axes import feature_panels
-from keras_numembed.plots.view import View
+from keras_numembed.plots.probe import EmbeddingProbe
 
 _POINTS = 600
 
@@ -37,18 +37,18 @@ def plot_encoding(
         >>> len(plot_encoding(kne.PiecewiseLinearEncoding(bin_edges=[[0, 1, 3]])).lines)
         2
     """
-    view = View(source, x, names)
-    head = view.binned or getattr(view.layer, "stages", [view.layer])[0]
-    counts = view.binned and [len(edges) - 1 for edges in view.binned.get_bin_edges()]
+    probe = EmbeddingProbe(source, x, names)
+    head = probe.binned or getattr(probe.layer, "stages", [probe.layer])[0]
+    counts = probe.binned and [len(edges) - 1 for edges in probe.binned.get_bin_edges()]
 
     def encode(values: Any) -> Any:
-        if view.binned is None:
+        if probe.binned is None:
             return head(values)
         if isinstance(head, BinEncoding):
             return head.encode(values)
         return edge_table.Bins(head.edges).fractions(values, head.clip)
 
-    return _curves(view, encode, "encoding", feature, ax, counts)
+    return _curves(probe, encode, "encoding", feature, ax, counts)
 
 
 def plot_embedding(
@@ -72,30 +72,36 @@ def plot_embedding(
         >>> [len(axes.lines) for axes in plot_embedding(model, max_components=3)]
         [3, 3]
     """
-    view = View(source, x, names)
-    following = _following_maps(source, view.layer)
+    probe = EmbeddingProbe(source, x, names)
+    following = _following_maps(source, probe.layer)
 
     def embed(values: Any) -> Any:
-        values = view.layer(values)
+        values = probe.layer(values)
         for layer in following:
             values = layer(values)
         return values
 
     most = check_count("max_components", max_components)
-    return _curves(view, embed, "embedding", feature, ax, most=most)
+    return _curves(probe, embed, "embedding", feature, ax, most=most)
 
 
 def _curves(
-    view: View, function: Any, label: str, feature: Any, ax: Any, counts: Any = None, most: int = 0
+    probe: EmbeddingProbe,
+    function: Any,
+    label: str,
+    feature: Any,
+    ax: Any,
+    counts: Any = None,
+    most: int = 0,
 ) -> Any:
     """Draws each feature's first `counts` components, or the `most` that vary most."""
-    if any(isinstance(part, FourierFeatures) for part in sublayers(view.layer)):
+    if any(isinstance(part, FourierFeatures) for part in sublayers(probe.layer)):
         raise ValueError("Fourier features mix the features, so none has a curve of its own.")
-    span = view.span()
+    span = probe.span()
     grid = np.linspace(span[0], span[1], _POINTS, dtype=np.float32)
-    outputs = function(keras.ops.convert_to_tensor(view.reaching(grid)))
+    outputs = function(keras.ops.convert_to_tensor(probe.reaching(grid)))
     curves = keras.ops.convert_to_numpy(keras.ops.cast(outputs, "float32")).reshape(*grid.shape, -1)
-    chosen, axes = feature_panels(view, feature, span, ax)
+    chosen, axes = feature_panels(probe, feature, span, ax)
     for index, panel in zip(chosen, axes, strict=True):
         lines = curves[:, index, : counts[index] if counts else None].T
         if most:
@@ -103,7 +109,7 @@ def _curves(
         shades = canvas.matplotlib("pyplot").get_cmap("viridis")(np.linspace(0, 0.9, len(lines)))
         for line, shade in zip(lines, shades, strict=True):
             panel.plot(
-                view.shown(grid[:, index], index), line, color=None if most else shade, lw=1.2
+                probe.shown(grid[:, index], index), line, color=None if most else shade, lw=1.2
             )
         panel.set_ylabel(label)
     return canvas.returned(axes)

@@ -7,22 +7,22 @@ import numpy as np
 from keras_numembed.arguments import check_selection
 from keras_numembed.plots import canvas
 from keras_numembed.plots.labels import write
-from keras_numembed.plots.view import View
+from keras_numembed.plots.probe import EmbeddingProbe
 
 
 def feature_panels(
-    view: View, feature: Any, span: np.ndarray, ax: Any
+    probe: EmbeddingProbe, feature: Any, span: np.ndarray, ax: Any
 ) -> tuple[list[int], list[Any]]:
     """Returns the chosen features' positions, and an Axes for each with its x-axis set up."""
-    chosen = list(range(len(view.names)))
+    chosen = list(range(len(probe.names)))
     if feature is not None:
-        chosen = check_selection("feature", feature, view.names)
+        chosen = check_selection("feature", feature, probe.names)
     axes = canvas.panels(len(chosen), ax)
     for index, panel in zip(chosen, axes, strict=True):
         low, high = span[:, index]
-        limits = view.shown(span[:, index] + np.array([-0.02, 0.02]) * (high - low), index)
+        limits = probe.shown(span[:, index] + np.array([-0.02, 0.02]) * (high - low), index)
         panel.set_xlim(*limits)
-        write(panel.xaxis.label, view.names[index])
+        write(panel.xaxis.label, probe.names[index])
         if limits.dtype.kind == "M":
             dates = canvas.matplotlib("dates")
             panel.xaxis.set_major_locator(locator := dates.AutoDateLocator(minticks=2, maxticks=5))

@@ -4,7 +4,7 @@ import functools
 import textwrap
 from typing import Any
 
-from keras_numembed.binning.diagnostics import warn
+from keras_numembed.data.diagnostics import warn
 from keras_numembed.plots.canvas import matplotlib
 
 

@@ -14,7 +14,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_numembed.binning.streams import Batch, iterate_batches
+from keras_numembed.data.streams import Batch, iterate_batches
 from keras_numembed.models.inputs import take_rows
 from keras_numembed.training.problem import Split
 
@@ -82,7 +82,7 @@ class ArrayBatches(Batches):
 class StreamBatches(Batches):
     """A stream's own batches, each passed through `check`. `fit` must ask for them in order.
 
-    With `runs_on`, an epoch starts where the last one stopped, and not at the stream's start.
+    With `is_continuous`, an epoch starts where the last one stopped, and not at the stream's start.
     """
 
     def __init__(
@@ -93,14 +93,14 @@ class StreamBatches(Batches):
         replicas: int,
         check: Callable[..., Split],
         *,
-        runs_on: bool = False,
+        is_continuous: bool = False,
     ) -> None:
         super().__init__(sample, count, replicas)
-        self.stream, self.check, self.runs_on = stream, check, runs_on
+        self.stream, self.check, self.is_continuous = stream, check, is_continuous
         self._batches: Iterator[Batch] = iter(())
 
     def read(self, index: int) -> Split:
-        batch = next(self._batches, None) if index or self.runs_on else None
+        batch = next(self._batches, None) if index or self.is_continuous else None
         if batch is None:
             if isinstance(self.stream, keras.utils.PyDataset):  # Where it may reshuffle.
                 self.stream.on_epoch_end()

@@ -6,10 +6,10 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_numembed.binning.reading import read_features, read_target, read_weights
 from keras_numembed.binning.scaling import moments
-from keras_numembed.binning.streams import Batch
-from keras_numembed.binning.targets import infer_task, is_one_hot
+from keras_numembed.data.arrays import read_features, read_target, read_weights
+from keras_numembed.data.streams import Batch
+from keras_numembed.data.targets import infer_task, is_one_hot
 from keras_numembed.models.inputs import count_rows, input_names, read_inputs
 from keras_numembed.models.outputs import output_activation, task_of
 from keras_numembed.training.standardized_error import StandardizedSquaredError

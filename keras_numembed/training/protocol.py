@@ -7,7 +7,7 @@ import keras
 
 from keras_numembed.arguments import check_choice, check_count, check_int
 from keras_numembed.backends import device_scope, quick_compile_options
-from keras_numembed.binning.diagnostics import warn
+from keras_numembed.data.diagnostics import warn
 from keras_numembed.models.adaptation import (
     adapt_layers,
     forget_compiled_functions,

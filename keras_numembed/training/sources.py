@@ -9,8 +9,8 @@ from typing import Any
 import keras
 
 from keras_numembed.backends import count_replicas
-from keras_numembed.binning.sampling import STREAM_SAMPLES
-from keras_numembed.binning.streams import Batch, check_stream_arguments, count_batches, is_stream
+from keras_numembed.data.sampling import STREAM_SAMPLES
+from keras_numembed.data.streams import Batch, check_stream_arguments, count_batches, is_stream
 from keras_numembed.models.inputs import is_dataset, sample_stream
 from keras_numembed.training.batches import ArrayBatches, Batches, StreamBatches
 from keras_numembed.training.problem import Problem, Split
@@ -91,7 +91,7 @@ class Source:
             return ArrayBatches(split, size, replicas, shuffle=is_training, steps=steps)
         check = functools.partial(problem.read_split, model, prefix="")
         count = steps or self.num_batches
-        return StreamBatches(self.stream, split, count, replicas, check, runs_on=bool(steps))
+        return StreamBatches(self.stream, split, count, replicas, check, is_continuous=bool(steps))
 
 
 def _is_repeatable(stream: Any) -> bool:

@@ -11,11 +11,11 @@ from keras_tuner.errors import FailedTrialError, FatalValueError
 
 from keras_numembed.arguments import MAX_SEED, check_choice, check_int
 from keras_numembed.backends import is_out_of_memory, release_compiled_functions
-from keras_numembed.binning.diagnostics import warn
+from keras_numembed.data.diagnostics import warn
 from keras_numembed.layers.kinds import options_of
 from keras_numembed.models.builders import BUILDERS
-from keras_numembed.models.ends import NORMALIZATIONS, Ends
-from keras_numembed.models.transformer import check_token_embedding
+from keras_numembed.models.builders.scaffold import NORMALIZATIONS, Scaffold
+from keras_numembed.models.builders.transformer import check_token_embedding
 from keras_numembed.training.callbacks import has_diverged
 from keras_numembed.training.optimization import compile_model, make_optimizer
 from keras_numembed.training.problem import Problem
@@ -86,12 +86,12 @@ class NumEmbedHyperModel(keras_tuner.HyperModel):
         name: str | None = None,
     ) -> None:
         super().__init__(name=name)
-        ends = Ends(num_numerical, task, output_dim, cardinalities)
+        scaffold = Scaffold(num_numerical, task, output_dim, cardinalities)
         self.model_arguments = {
             "num_numerical": int(num_numerical),
             "task": task,
-            "output_dim": ends.output_dim,
-            "cardinalities": ends.cardinalities,
+            "output_dim": scaffold.output_dim,
+            "cardinalities": scaffold.cardinalities,
             "normalization": check_choice("normalization", normalization, (*NORMALIZATIONS, None)),
         }
         self.backbones = check_names("backbone", backbone, tuple(BACKBONES))
@@ -103,7 +103,7 @@ class NumEmbedHyperModel(keras_tuner.HyperModel):
             for kind in self.embeddings:
                 check_token_embedding(None if kind == NO_EMBEDDING else kind)
         self.space = check_choice("space", space, SPACES)
-        self.problem = Problem(task, ends.output_dim)
+        self.problem = Problem(task, scaffold.output_dim)
         self.score = Score(self.problem, metric, direction)
         self.objective = self.score.objective
         self.dtype_policy = keras.dtype_policies.get(dtype_policy).name

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from keras_numembed.binning.reading import to_numpy
-from keras_numembed.binning.streams import is_stream
+from keras_numembed.data.arrays import to_numpy
+from keras_numembed.data.streams import is_stream
 from keras_numembed.files import write_atomically
 
 NAME = "manifest.json"

@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from keras_numembed.estimators.frames import read_columns
-from keras_numembed.estimators.holdout import hold_out
 from keras_numembed.estimators.table_encoder import TableEncoder
+from keras_numembed.training.holdout import hold_out
 from tests.estimators.tables import messy
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")

@@ -9,8 +9,8 @@ import polars as pl
 import pytest
 
 import keras_numembed as kne
-from keras_numembed.layers.categorical_embedding import CategoricalEmbedding
-from keras_numembed.layers.categorical_encoding import CategoricalEncoding
+from keras_numembed.layers.blocks.categorical_embedding import CategoricalEmbedding
+from keras_numembed.layers.blocks.categorical_encoding import CategoricalEncoding
 from tests.helpers import equation_1, gradients, table, values
 
 pytestmark = pytest.mark.filterwarnings("error:Columns")

@@ -17,7 +17,7 @@ import pandas as pd
 
 import keras_numembed as kne
 from docs.make_api import parameters, public_callables
-from keras_numembed.layers.joined_embedding import JoinedEmbedding
+from keras_numembed.layers.blocks.joined_embedding import JoinedEmbedding
 from tests.helpers import table, values
 from tests.layers.cases import CASES
 

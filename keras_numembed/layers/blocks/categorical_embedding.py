@@ -8,7 +8,7 @@ from keras import ops
 
 from keras_numembed.arguments import check_int
 from keras_numembed.layers.base import FanUniform, Shape, Tensor, register
-from keras_numembed.layers.categorical import CategoricalLayer
+from keras_numembed.layers.blocks.categorical import CategoricalLayer
 
 
 @register

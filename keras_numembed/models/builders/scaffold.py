@@ -7,17 +7,17 @@ from typing import Any, TypeAlias
 import keras
 
 from keras_numembed.arguments import TASKS, check_choice, check_int, check_rate
-from keras_numembed.binning.diagnostics import warn
+from keras_numembed.data.diagnostics import warn
 from keras_numembed.layers.adaptive import AdaptiveLayer
 from keras_numembed.layers.base import Tensor, dense
-from keras_numembed.layers.categorical import check_cardinalities
-from keras_numembed.layers.categorical_encoding import CategoricalEncoding
+from keras_numembed.layers.blocks.categorical import check_cardinalities
+from keras_numembed.layers.blocks.categorical_encoding import CategoricalEncoding
+from keras_numembed.layers.blocks.member_mean import MemberMean
+from keras_numembed.layers.blocks.standardization import Standardization
 from keras_numembed.layers.kinds import KINDS
-from keras_numembed.layers.member_mean import MemberMean
 from keras_numembed.layers.nlinear import NLinear
 from keras_numembed.layers.numerical_embedding import NumericalEmbedding
 from keras_numembed.layers.quantile_normalization import QuantileNormalization
-from keras_numembed.layers.standardization import Standardization
 from keras_numembed.layers.target_scaling import TargetScaling
 
 NORMALIZATIONS = {"quantile": QuantileNormalization, "standard": Standardization}
@@ -25,7 +25,7 @@ NORMALIZATIONS = {"quantile": QuantileNormalization, "standard": Standardization
 LayerChoice: TypeAlias = str | keras.layers.Layer | None
 
 
-class Ends:
+class Scaffold:
     """Checks a builder's common arguments, and makes the layers around its backbone."""
 
     def __init__(

@@ -6,7 +6,7 @@ import keras
 import numpy as np
 
 from keras_numembed.arguments import check_int, check_rate
-from keras_numembed.models.ends import Ends, LayerChoice, drop, linear
+from keras_numembed.models.builders.scaffold import LayerChoice, Scaffold, drop, linear
 
 
 def build_mlp(
@@ -49,9 +49,9 @@ def build_mlp(
         raise ValueError(f"`hidden_dims` must list widths. Received: hidden_dims={hidden_dims!r}")
     widths = [check_int(f"hidden_dims[{i}]", width) for i, width in enumerate(hidden_dims)]
     dropout = check_rate("dropout", dropout)
-    ends = Ends(num_numerical, task, output_dim, cardinalities)
-    x = ends.flat_features(embedding, normalization)
+    scaffold = Scaffold(num_numerical, task, output_dim, cardinalities)
+    x = scaffold.flat_features(embedding, normalization)
     for number, width in enumerate(widths, 1):
         x = linear(x, width, activation="relu", name=f"dense_{number}")
         x = drop(x, dropout, f"dropout_{number}")
-    return ends.finish(x, "mlp")
+    return scaffold.finish(x, "mlp")

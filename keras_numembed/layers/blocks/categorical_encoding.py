@@ -4,7 +4,7 @@ import numpy as np
 from keras import ops
 
 from keras_numembed.layers.base import Shape, Tensor, register
-from keras_numembed.layers.categorical import CategoricalLayer
+from keras_numembed.layers.blocks.categorical import CategoricalLayer
 
 
 @register

@@ -6,7 +6,14 @@ import keras
 
 from keras_numembed.arguments import check_int
 from keras_numembed.layers.base import Tensor
-from keras_numembed.models.ends import Ends, LayerChoice, check_depth, check_rates, drop, linear
+from keras_numembed.models.builders.scaffold import (
+    LayerChoice,
+    Scaffold,
+    check_depth,
+    check_rates,
+    drop,
+    linear,
+)
 
 
 def build_resnet(
@@ -47,8 +54,8 @@ def build_resnet(
     hidden_dropout, residual_dropout = check_rates(
         hidden_dropout=hidden_dropout, residual_dropout=residual_dropout
     )
-    ends = Ends(num_numerical, task, output_dim, cardinalities)
-    x = linear(ends.flat_features(embedding, normalization), block_dim, name="projection")
+    scaffold = Scaffold(num_numerical, task, output_dim, cardinalities)
+    x = linear(scaffold.flat_features(embedding, normalization), block_dim, name="projection")
     for number in range(1, check_depth(num_blocks) + 1):
         block = f"block_{number}"
         branch = _norm(x, f"{block}_norm")
@@ -57,7 +64,7 @@ def build_resnet(
         branch = linear(branch, block_dim, name=f"{block}_output")
         branch = drop(branch, residual_dropout, f"{block}_residual_dropout")
         x = keras.layers.Add(name=f"{block}_add")([x, branch])
-    return ends.finish(keras.layers.ReLU(name="head_relu")(_norm(x, "head_norm")), "resnet")
+    return scaffold.finish(keras.layers.ReLU(name="head_relu")(_norm(x, "head_norm")), "resnet")
 
 
 def _norm(x: Tensor, name: str) -> Tensor:

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from keras_numembed.binning.diagnostics import finite_range
-from keras_numembed.binning.reading import Rows, read_rows
-from keras_numembed.binning.streams import check_stream_arguments, is_stream, iterate_batches
+from keras_numembed.data.arrays import Rows, read_rows
+from keras_numembed.data.diagnostics import finite_range
+from keras_numembed.data.streams import check_stream_arguments, is_stream, iterate_batches
 
 STREAM_SAMPLES = 2_000_000
 """The rows kept from a stream unless `max_samples` says otherwise."""

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from keras_numembed.arguments import check_count
-from keras_numembed.binning.reading import to_numpy
+from keras_numembed.data.arrays import to_numpy
 
 Batch = tuple[Any, Any, Any]
 """(x, y, weight), with None for an absent part."""

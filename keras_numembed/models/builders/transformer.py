@@ -7,13 +7,20 @@ import keras
 from keras_numembed.arguments import check_int
 from keras_numembed.layers.base import FanUniform, Tensor
 from keras_numembed.layers.bin_encoding import BinEncoding
-from keras_numembed.layers.categorical_embedding import CategoricalEmbedding
-from keras_numembed.layers.class_token import ClassToken
+from keras_numembed.layers.blocks.categorical_embedding import CategoricalEmbedding
+from keras_numembed.layers.blocks.class_token import ClassToken
+from keras_numembed.layers.blocks.reglu import ReGLU
 from keras_numembed.layers.kinds import options_of
 from keras_numembed.layers.numerical_embedding import NumericalEmbedding
 from keras_numembed.layers.periodic import Periodic
-from keras_numembed.layers.reglu import ReGLU
-from keras_numembed.models.ends import Ends, LayerChoice, check_depth, check_rates, drop, linear
+from keras_numembed.models.builders.scaffold import (
+    LayerChoice,
+    Scaffold,
+    check_depth,
+    check_rates,
+    drop,
+    linear,
+)
 
 _DEFAULT_WIDTH = 192
 
@@ -63,8 +70,8 @@ def build_transformer(
         ffn_dropout=ffn_dropout,
         residual_dropout=residual_dropout,
     )
-    ends = Ends(num_numerical, task, output_dim, cardinalities)
-    x = _tokens(ends, embedding, normalization, embedding_dim)
+    scaffold = Scaffold(num_numerical, task, output_dim, cardinalities)
+    x = _tokens(scaffold, embedding, normalization, embedding_dim)
     width = x.shape[-1]
     if width % num_heads:
         raise ValueError(
@@ -90,7 +97,7 @@ def build_transformer(
         branch = linear(branch, width, name=f"{block}_ffn_output")
         x = _add(x, branch, residual_dropout, f"{block}_ffn")
     x = _norm(keras.layers.Flatten(name="flatten")(x), "head_norm")
-    return ends.finish(keras.layers.ReLU(name="head_relu")(x), "transformer")
+    return scaffold.finish(keras.layers.ReLU(name="head_relu")(x), "transformer")
 
 
 def check_token_embedding(embedding: LayerChoice) -> None:
@@ -106,24 +113,29 @@ def check_token_embedding(embedding: LayerChoice) -> None:
 
 
 def _tokens(
-    ends: Ends, embedding: LayerChoice, normalization: LayerChoice, embedding_dim: int | None
+    scaffold: Scaffold,
+    embedding: LayerChoice,
+    normalization: LayerChoice,
+    embedding_dim: int | None,
 ) -> Tensor:
     width = _DEFAULT_WIDTH if embedding_dim is None else check_int("embedding_dim", embedding_dim)
     parts = []
-    if "numerical" in ends.inputs:
+    if "numerical" in scaffold.inputs:
         check_token_embedding(embedding)
         if isinstance(embedding, str):
             embedding = NumericalEmbedding(embedding, embedding_dim=width, name="embedding")
-        tokens: Tensor = ends.embed(embedding, normalization)
+        tokens: Tensor = scaffold.embed(embedding, normalization)
         if len(tokens.shape) != 3 or embedding_dim not in (None, tokens.shape[-1]):
             raise ValueError(
                 "The Transformer needs one token a feature: `embedding` must give shape "
                 f"(rows, features, {embedding_dim or 'width'}). Received: shape {tokens.shape}"
             )
         parts, width = [tokens], tokens.shape[-1]
-    if ends.cardinalities:
-        lookup = CategoricalEmbedding(ends.cardinalities, embedding_dim=width, name="categories")
-        parts.append(lookup(ends.inputs["categorical"]))
+    if scaffold.cardinalities:
+        lookup = CategoricalEmbedding(
+            scaffold.cardinalities, embedding_dim=width, name="categories"
+        )
+        parts.append(lookup(scaffold.inputs["categorical"]))
     x = parts[0] if len(parts) == 1 else keras.layers.Concatenate(axis=1, name="tokens")(parts)
     return ClassToken(name="class_token")(x)
 

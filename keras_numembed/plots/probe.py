@@ -7,8 +7,8 @@ import keras
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from keras_numembed.binning.reading import column_names, read_features
 from keras_numembed.binning.sorting import flip_negatives
+from keras_numembed.data.arrays import column_names, read_features
 from keras_numembed.estimators.base import NumEmbedEstimator
 from keras_numembed.layers.base import FeatureLayer
 from keras_numembed.layers.binned import BinnedLayer
@@ -21,7 +21,7 @@ _TAIL, _TAIL_SCORE = 0.005, 2.576  # A long tail would squeeze the rest into a c
 _FAR = np.float32(1e30)
 
 
-class View:
+class EmbeddingProbe:
     """The first embedding in a source. "Raw" values are those that its model takes.
 
     Attributes:

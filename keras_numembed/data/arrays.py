@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from keras_numembed.binning.diagnostics import loses_precision, warn_about_columns
+from keras_numembed.data.diagnostics import loses_precision, warn_about_columns
 
 MISSING_TEXT = ("", "NA", "na", "N/A", "n/a", "NULL", "null", "?")
 """What stands for a missing number in a table of text."""

@@ -6,10 +6,10 @@ from typing import Any
 import keras
 
 from keras_numembed.arguments import check_choice, check_int, check_rate
-from keras_numembed.layers.member_dense import MemberDense
-from keras_numembed.layers.member_scaling import MemberScaling
-from keras_numembed.layers.pooled_dropout import PooledDropout
-from keras_numembed.models.ends import Ends, LayerChoice, check_depth, linear
+from keras_numembed.layers.blocks.member_dense import MemberDense
+from keras_numembed.layers.blocks.member_scaling import MemberScaling
+from keras_numembed.layers.blocks.pooled_dropout import PooledDropout
+from keras_numembed.models.builders.scaffold import LayerChoice, Scaffold, check_depth, linear
 
 MAX_MEMBERS = 1024
 
@@ -55,9 +55,9 @@ def build_tabm(
     check_choice("variant", variant, ("mini", "full"))
     num_members = check_int("num_members", num_members, high=MAX_MEMBERS)
     block_dim, dropout = check_int("block_dim", block_dim), check_rate("dropout", dropout)
-    ends = Ends(num_numerical, task, output_dim, cardinalities)
-    x = ends.flat_features(embedding, normalization)
-    x = MemberScaling(num_members, feature_widths=ends.feature_widths, name="members")(x)
+    scaffold = Scaffold(num_numerical, task, output_dim, cardinalities)
+    x = scaffold.flat_features(embedding, normalization)
+    x = MemberScaling(num_members, feature_widths=scaffold.feature_widths, name="members")(x)
     for number in range(1, check_depth(num_blocks) + 1):
         options: dict[str, Any] = {"activation": "relu", "name": f"dense_{number}"}
         if variant == "mini":
@@ -65,4 +65,4 @@ def build_tabm(
         else:
             x = MemberDense(block_dim, scale_input=number > 1, **options)(x)
         x = PooledDropout(dropout, name=f"dropout_{number}")(x) if dropout else x
-    return ends.finish(x, "tabm")
+    return scaffold.finish(x, "tabm")

@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 import keras
 
-from keras_numembed.models.mlp import build_mlp
-from keras_numembed.models.resnet import build_resnet
-from keras_numembed.models.tabm import build_tabm
-from keras_numembed.models.transformer import build_transformer
+from keras_numembed.models.builders.mlp import build_mlp
+from keras_numembed.models.builders.resnet import build_resnet
+from keras_numembed.models.builders.tabm import build_tabm
+from keras_numembed.models.builders.transformer import build_transformer
 
 BUILDERS: dict[str, Callable[..., keras.Model]] = {
     "mlp": build_mlp,

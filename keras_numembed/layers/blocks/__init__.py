@@ -1,0 +1,1 @@
+"""The layers inside the builders' models."""
