@@ -4,7 +4,9 @@ DATASET ?= synthetic
 TORCH ?= torch==2.13.0
 BIN := .venv/bin
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n 2 --dist worksteal
-ON_EVERY_BACKEND := tests/layers tests/training tests/saved tests/models/test_export.py
+ON_EVERY_BACKEND := tests/layers tests/training tests/tables tests/saved tests/models/test_export.py
+# These fit hundreds of small models, which only PyTorch does without compiling each.
+MANY_FITS := tests/estimators tests/objectives tests/tuning/test_searches.py
 export TF_CPP_MIN_LOG_LEVEL ?= 2
 
 .PHONY: demo test lint check-device
@@ -13,9 +15,9 @@ demo: .venv/.installed
 	$(BIN)/python examples/quickstart.py $(DATASET)
 
 test: lint
-	KERAS_BACKEND=tensorflow $(PYTEST) --ignore tests/estimators
+	KERAS_BACKEND=tensorflow $(PYTEST) $(addprefix --ignore ,$(MANY_FITS))
 	KERAS_BACKEND=jax $(PYTEST) $(ON_EVERY_BACKEND)
-	KERAS_BACKEND=torch $(PYTEST) $(ON_EVERY_BACKEND) tests/estimators
+	KERAS_BACKEND=torch $(PYTEST) $(ON_EVERY_BACKEND) $(MANY_FITS)
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check

@@ -110,6 +110,7 @@ def fit_and_predict(
     keras.utils.set_random_seed(seed)
     network = build(model, options, data.model_arguments, find_edges(model, options, data))
     training = {name: options[name] for name in TRAINING_OPTIONS if name in options}
+    training["monitor"] = "val_rmse" if data.task == "regression" else "val_accuracy"
     history = kne.train(
         network, *data.train, validation_data=data.val, verbose=0, **training, **overrides
     )

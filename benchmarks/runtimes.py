@@ -2,8 +2,8 @@
 
     python benchmarks/runtimes.py FOLDER [--calls N]
 
-For each model file in the folder it reads `<name>.npz`, the inputs, and writes `<file>.npy`, the
-outputs. With `--calls`, it prints the median microseconds for one row as JSON.
+For each model file in the folder it reads the inputs, `<file>.npz` or else `<name>.npz`, and writes
+`<file>.npy`, the outputs. With `--calls`, it prints the median microseconds for one row as JSON.
 """
 
 import argparse
@@ -21,12 +21,13 @@ FILES = {"tf_saved_model": ".saved", "onnx": ".onnx", "litert": ".tflite"}
 
 
 def open_file(path: Path) -> Callable[[dict[str, np.ndarray]], Any]:
-    """Returns a function from the named inputs to the output."""
+    """Returns a function from the named inputs to the outputs, side by side in order of name."""
     if path.suffix == ".onnx":
         import onnxruntime
 
         session = onnxruntime.InferenceSession(path)
-        return lambda inputs: session.run(None, inputs)[0]
+        names = sorted(output.name for output in session.get_outputs())
+        return lambda inputs: np.hstack(session.run(names, inputs))
     if path.suffix == ".tflite":
         from ai_edge_litert.interpreter import Interpreter
 
@@ -35,7 +36,12 @@ def open_file(path: Path) -> Callable[[dict[str, np.ndarray]], Any]:
     import tensorflow as tf
 
     model = tf.saved_model.load(path)
-    return lambda inputs: model.serve(inputs if len(inputs) > 1 else inputs["numerical"]).numpy()
+
+    def serve(inputs: dict[str, np.ndarray]) -> np.ndarray:
+        x = inputs["numerical"] if list(inputs) == ["numerical"] else inputs
+        return np.hstack(tf.nest.flatten(model.serve(x)))
+
+    return serve
 
 
 def main() -> None:
@@ -47,7 +53,12 @@ def main() -> None:
     times = {}
     for path in sorted(arguments.folder.iterdir()):
         if path.suffix in FILES.values():
-            run, inputs = open_file(path), dict(np.load(path.with_suffix(".npz")))
+            own = Path(f"{path}.npz")
+            run, inputs = (
+                open_file(path),
+                np.load(own if own.exists() else path.with_suffix(".npz")),
+            )
+            inputs = {k: v.astype(object) if v.dtype.kind == "U" else v for k, v in inputs.items()}
             np.save(f"{path}.npy", run(inputs))
             if arguments.calls:
                 row = {name: part[:1] for name, part in inputs.items()}

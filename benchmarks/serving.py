@@ -14,10 +14,12 @@ from typing import Any
 
 import keras
 import numpy as np
+import pandas as pd
 
 import keras_numembed as kne
 from benchmarks import paper, runtimes
 from benchmarks.records import markdown_table, replace_records
+from keras_numembed.models.export.saved_model import plain_name
 
 
 def export(model: keras.Model, x: Any, folder: Path, formats: Iterable[str]) -> np.ndarray:
@@ -27,6 +29,25 @@ def export(model: keras.Model, x: Any, folder: Path, formats: Iterable[str]) -> 
     for name in formats:
         model.export(str(folder / f"{model.name}{runtimes.FILES[name]}"), name, verbose=False)
     return expected
+
+
+def export_table(
+    model: Any, frame: Any, stem: Path, formats: Iterable[str], **options: Any
+) -> None:
+    """Writes the files for a model with a schema or an estimator, and a frame as their inputs."""
+    columns = {}
+    for column in (getattr(model, "schema_", None) or model.schema).columns:
+        values = frame[column.name]
+        if column.kind == "category":
+            values = values.astype(object).fillna("").astype(str)
+        elif column.kind == "date":
+            values = (values - pd.Timestamp(0)).dt.total_seconds()
+        columns[column.name] = values.to_numpy(str if column.kind == "category" else float)
+    for name in formats:
+        path = f"{stem}{runtimes.FILES[name]}"
+        model.export(path, name, **options)
+        rename = str if name == "onnx" else plain_name
+        np.savez(f"{path}.npz", **{rename(key): values for key, values in columns.items()})
 
 
 def run_files(folder: Path, calls: int = 0) -> dict[str, float]:

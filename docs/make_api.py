@@ -15,6 +15,8 @@ import keras_numembed as kne
 PAGE = Path(__file__).with_name("api.md")
 MODULES = (kne, kne.tuning, kne.plots, kne.datasets)
 METHODS = ("adapt", "get_bin_edges", "fit", "predict", "predict_proba", "save", "load")
+METHODS += ("predict_quantiles", "export", "infer", "transform", "build", "train")
+_ONLY_OF = {"transform": "Schema", "build": "Recipe", "train": "Recipe"}
 _LISTS = ("Args", "Attributes", "Raises")
 
 
@@ -26,7 +28,8 @@ def public_callables() -> Iterator[tuple[str, Any]]:
             if callable(value := getattr(module, name)):
                 yield path, value
                 for method in METHODS:
-                    if _is_ours(member := getattr(value, method, None)):
+                    member = getattr(value, method, None)
+                    if _is_ours(member) and _ONLY_OF.get(method, name) == name:
                         yield f"{path}.{method}", member
 
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from keras_numembed import legacy
 from keras_numembed.binning.edges import compute_bin_edges
+from keras_numembed.data.schema import Schema
 from keras_numembed.estimators.classifier import NumEmbedClassifier
 from keras_numembed.estimators.regressor import NumEmbedRegressor
 from keras_numembed.layers.autodis_embedding import AutoDisEmbedding
@@ -23,6 +24,7 @@ from keras_numembed.layers.periodic import Periodic
 from keras_numembed.layers.piecewise_linear_embedding import PiecewiseLinearEmbedding
 from keras_numembed.layers.piecewise_linear_encoding import PiecewiseLinearEncoding
 from keras_numembed.layers.quantile_normalization import QuantileNormalization
+from keras_numembed.layers.table_embedding import TableEmbedding
 from keras_numembed.layers.target_scaling import TargetScaling
 from keras_numembed.layers.thermometer_encoding import ThermometerEncoding
 from keras_numembed.models.adaptation import adapt
@@ -32,12 +34,14 @@ from keras_numembed.models.builders.tabm import build_tabm
 from keras_numembed.models.builders.transformer import build_transformer
 from keras_numembed.models.ensembling import ensemble
 from keras_numembed.models.fusion import fuse
+from keras_numembed.models.table_model import TableModel
 from keras_numembed.training.protocol import train
+from keras_numembed.training.recipe import Recipe
 
 if TYPE_CHECKING:
     from keras_numembed import datasets, plots, tuning
 
-__version__ = "0.1.0"
+__version__ = "0.2.0.dev0"
 
 legacy.alias_old_modules()
 
@@ -55,6 +59,10 @@ __all__ = [
     "PiecewiseLinearEmbedding",
     "PiecewiseLinearEncoding",
     "QuantileNormalization",
+    "Recipe",
+    "Schema",
+    "TableEmbedding",
+    "TableModel",
     "TargetScaling",
     "ThermometerEncoding",
     "adapt",

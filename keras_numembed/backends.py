@@ -1,6 +1,8 @@
 """What differs between TensorFlow, JAX and PyTorch, each with its reason."""
 
 import contextlib
+import re
+from collections.abc import Callable
 from typing import Any
 
 import keras
@@ -35,6 +37,89 @@ def quick_compile_options(steps_per_epoch: int) -> dict[str, Any]:
     # another compilation, which a short epoch does not repay. JAX and PyTorch gain nothing.
     is_grouped = keras.backend.backend() == "tensorflow" and steps_per_epoch >= 2 * _STEPS_PER_CALL
     return {"steps_per_execution": _STEPS_PER_CALL if is_grouped else 1}
+
+
+def compile_forward(model: keras.Model) -> Callable[[Any], Any]:
+    """Returns a functional model's forward pass, from arrays to arrays.
+
+    On JAX, Keras's own takes the weights out of the model while it runs, so that a second thread
+    or Ctrl-C destroys them.
+    """
+    backend, map_structure = keras.backend.backend(), keras.tree.map_structure
+    if backend == "jax":
+        import jax
+
+        pure = jax.jit(lambda *args: model.stateless_call(*args, training=False)[0])
+        groups = model.trainable_variables, model.non_trainable_variables
+
+        def forward(x: Any) -> Any:
+            return pure(*([one.value for one in group] for group in groups), x)
+    elif backend == "tensorflow":
+        import tensorflow as tf
+
+        # A concrete function never retraces, and so never warns of it.
+        graph = tf.function(lambda x: model(x, training=False), autograph=False)
+        specs = map_structure(lambda one: tf.TensorSpec(one.shape, one.dtype), model.input)
+        concrete = graph.get_concrete_function(specs)
+
+        def forward(x: Any) -> Any:
+            return concrete(map_structure(tf.convert_to_tensor, x))
+    else:
+        import torch
+
+        def forward(x: Any) -> Any:
+            with torch.no_grad():
+                return model(map_structure(keras.ops.convert_to_tensor, x), training=False)
+
+    return lambda x: map_structure(keras.ops.convert_to_numpy, forward(x))
+
+
+def trace_only(function: Callable[[Any], Any], x: Any) -> None:
+    """Calls a function for what it does in Python. JAX would compile each operation to run it."""
+    if keras.backend.backend() == "jax":
+        import jax
+
+        jax.eval_shape(function, x)
+    else:
+        function(x)
+
+
+def build_before_tracing(model: keras.Model, batch: Any) -> None:
+    """Makes the optimizer's and the metrics' variables, or TensorFlow traces the step twice."""
+    if keras.backend.backend() == "tensorflow":
+        model._symbolic_build(data_batch=batch)
+
+
+def repair_after_error(model: keras.Model) -> bool:
+    """Gives a value to every variable that an interrupted `fit` on JAX had taken out.
+
+    Returns whether some values were lost, and are now zeros.
+    """
+    if keras.backend.backend() != "jax":
+        return False
+    with contextlib.suppress(RuntimeError):  # The step that was cut short may have used them up.
+        model.jax_state_sync()
+    model._jax_state, model._jax_state_synced = None, True
+    variables = [*model.variables, *model.metrics_variables, *model.optimizer.variables]
+    lost = [one for one in variables if one._value is None or one._value.is_deleted()]
+    for variable in lost:
+        variable.assign(np.zeros(variable.shape, variable.dtype))
+    return bool(lost)
+
+
+def state_sync_callbacks(trained: keras.Model, callbacks: list[Any]) -> list[Any]:
+    """On JAX, lets batch hooks read the weights of a model that shares them with `trained`."""
+    base = keras.callbacks.Callback
+    hooks = [f"on_{kind}batch_{when}" for kind in ("", "train_") for when in ("begin", "end")]
+    has_hooks = any(
+        getattr(getattr(one, hook), "__func__", None) is not getattr(base, hook)
+        for one in callbacks
+        if not getattr(one, "async_safe", False)
+        for hook in hooks
+    )
+    if keras.backend.backend() != "jax" or not has_hooks:
+        return []
+    return [keras.callbacks.LambdaCallback(on_train_batch_end=lambda *_: trained.jax_state_sync())]
 
 
 def bound(x: Any, least: Any, most: Any) -> Any:
@@ -97,3 +182,19 @@ def is_out_of_memory(error: BaseException) -> bool:
     return any(kind.__name__ in names for kind in type(error).__mro__) or any(
         phrase in text for phrase in phrases
     )
+
+
+class _ScopeName(str):
+    """An output's name, which prints in the letters that TensorFlow takes for a scope."""
+
+    def __str__(self) -> str:
+        return re.sub(
+            r"[^\w.-]", lambda c: "_" if c[0].isascii() else f"u{ord(c[0]):x}", self, flags=re.ASCII
+        )
+
+
+def with_loggable_names(losses: Any) -> Any:
+    """Keras names each output's loss after its key, and TensorFlow refuses a space or an accent."""
+    if not isinstance(losses, dict):
+        return losses
+    return {_ScopeName("".join(name)): loss for name, loss in losses.items()}

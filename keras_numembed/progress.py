@@ -6,10 +6,10 @@ from typing import Any
 
 import keras
 
-from keras_numembed.data.streams import Batch, count_batches, iterate_batches
+from keras_numembed.data.streams import count_batches, iterate_batches
 
 
-def read_with_progress(stream: Any, steps: int | None, verbose: Any) -> Iterator[Batch]:
+def read_with_progress(stream: Any, steps: int | None, verbose: Any) -> Iterator[Any]:
     """Yields what `iterate_batches` does, showing Keras's bar if `verbose`."""
     declared, bar, count = count_batches(stream), None, 0
     for count, batch in enumerate(iterate_batches(stream, steps), 1):

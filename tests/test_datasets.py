@@ -4,6 +4,7 @@ import json
 import urllib.error
 
 import numpy as np
+import pandas as pd
 import pytest
 import sklearn.datasets
 from sklearn.ensemble import HistGradientBoostingRegressor
@@ -30,7 +31,14 @@ def test_the_synthetic_task_is_fixed_and_easy_for_trees():
     assert HistGradientBoostingRegressor(max_iter=50).fit(*data.train).score(*data.test) > 0.6
 
 
-@pytest.mark.parametrize("text", [CSV, "\ufeff" + CSV.replace("\n", "\r\n\r\n").replace(",", ", ")])
+@pytest.mark.parametrize(
+    "text",
+    [
+        *(CSV.replace(",", separator) for separator in ",;\t"),
+        "\ufeff" + CSV.replace("\n", "\r\n\r\n").replace(",", ", "),
+        CSV.replace("city", "City").replace("train", "Train") + ",,,\n",
+    ],
+)
 def test_a_folder_named_by_the_environment(text, tmp_path, monkeypatch):
     monkeypatch.setenv("KERAS_NUMEMBED_DATA", str(folder(tmp_path, text)))
     data = load("t")
@@ -45,7 +53,7 @@ def test_a_folder_named_by_the_environment(text, tmp_path, monkeypatch):
     ("text", "changes", "message"),
     [
         (CSV.replace("1.5", '"1,5"'), {}, "Column 'a' in line 2.*'1,5'"),
-        (CSV.replace(",", ";"), {}, "separated by commas"),
+        ("Sales, 2024\n" + CSV, {}, "header in its first line"),
         (CSV.replace("val", "dev"), {}, "Column 'split' in line 4"),
         (CSV.replace("val", "test"), {}, r"none in \['val'\]"),
         (CSV.replace("Rome,", ""), {}, "Line 4.*4 cells"),
@@ -58,6 +66,17 @@ def test_a_folder_named_by_the_environment(text, tmp_path, monkeypatch):
 def test_a_bad_file_is_refused_by_line_and_column(text, changes, message, tmp_path):
     with pytest.raises(ValueError, match=message):
         load("t", folder(tmp_path, text, **changes))
+
+
+def test_a_frame_keeps_text_gaps_dates_and_labels(tmp_path):
+    days = ["day", "31/01/2024", "", "01/02/2024", "02/02/2024"]
+    text = "".join(f"{line},{day}\n" for line, day in zip(CSV.split(), days, strict=True))
+    data = load("t", folder(tmp_path, text, dates=["day"]), as_frame=True)
+    x, y = data.train
+    assert (
+        x.iloc[0].tolist() == [1.5, "Oslo", pd.Timestamp("2024-01-31")] and x.iloc[1].isna().all()
+    )
+    assert y.tolist() == ["no", "yes"] and data.val[0].day.item() == pd.Timestamp("2024-02-01")
 
 
 def test_errors_say_where_to_get_a_table(tmp_path, monkeypatch):

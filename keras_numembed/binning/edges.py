@@ -15,13 +15,14 @@ from keras_numembed.arguments import (
     check_float,
     check_int,
 )
+from keras_numembed.binning.impurity import tree_targets
 from keras_numembed.binning.quantile import quantile_edges
 from keras_numembed.binning.sorting import map_columns
 from keras_numembed.binning.tree import tree_edges
-from keras_numembed.data.arrays import Rows, to_numbers, to_numpy
+from keras_numembed.data.arrays import to_numbers, to_numpy
 from keras_numembed.data.diagnostics import warn, warn_about_constants
+from keras_numembed.data.rows import Rows
 from keras_numembed.data.sampling import collect_rows
-from keras_numembed.data.targets import tree_targets
 
 DEFAULT_NUM_BINS = 48
 

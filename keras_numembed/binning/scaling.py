@@ -1,11 +1,13 @@
 """The statistics that the normalising layers hold."""
 
+from typing import Any
+
 import numpy as np
 from scipy.special import ndtri
 
 from keras_numembed.binning.edges import merge_edges
 from keras_numembed.binning.sorting import map_columns, sort_with_weights
-from keras_numembed.data.arrays import Rows
+from keras_numembed.data.rows import Rows
 
 
 def normal_scores(rows: Rows, max_landmarks: int) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -41,3 +43,21 @@ def moments(x: np.ndarray, weight: np.ndarray | None) -> tuple[np.ndarray, np.nd
 
     mean, deviation = np.transpose(map_columns(fit, x))
     return mean, deviation
+
+
+def quantiles(column: np.ndarray, weight: np.ndarray | None, levels: Any) -> np.ndarray:
+    """Returns some quantiles of a float32 column's finite values, or zeros if it has none."""
+    values, cumulative = sort_with_weights(column.copy(), weight)
+    if not len(values):
+        return np.zeros(len(levels))
+    cumulative = np.arange(len(values) + 1) if cumulative is None else cumulative
+    chosen = cumulative.searchsorted(np.multiply(levels, cumulative[-1])).clip(1, len(values)) - 1
+    return values[chosen].astype(np.float64)
+
+
+def robust_spreads(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+    """Returns each column's median, and its interquartile range or else half its range."""
+    levels = [0, 0.25, 0.5, 0.75, 1]
+    found = map_columns(lambda column: quantiles(column, rows.weight, levels), rows.x)
+    least, low, median, high, most = np.transpose(found)
+    return median, np.where(high > low, high - low, (most - least) / 2)

@@ -1,66 +1,25 @@
-"""Turns what users pass as x, y and weights into checked NumPy arrays."""
+"""Turns what users pass as numbers, targets and weights into checked NumPy arrays."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+import math
 from typing import Any
 
+import narwhals as nw
 import numpy as np
+import pandas as pd
+import scipy.sparse
 
 from keras_numembed.data.diagnostics import loses_precision, warn_about_columns
 
-MISSING_TEXT = ("", "NA", "na", "N/A", "n/a", "NULL", "null", "?")
-"""What stands for a missing number in a table of text."""
-
-
-@dataclass(frozen=True)
-class Rows:
-    """Rows to adapt on. The arrays may be the caller's own: never write to them."""
-
-    x: np.ndarray
-    """float32, (rows, features)."""
-    y: np.ndarray | None = None
-    """(rows,) or (rows, outputs), with no missing value."""
-    weight: np.ndarray | None = None
-    """float64, (rows,), all positive."""
-    names: Sequence[Any] | None = None
-    """The column names, where x had any."""
-
-    def take(self, index: np.ndarray) -> "Rows":
-        """Returns a copy of the rows that `index` selects."""
-        y, weight = (None if part is None else part[index] for part in (self.y, self.weight))
-        return replace(self, x=self.x[index], y=y, weight=weight)
-
-
-def read_rows(x: Any, y: Any = None, sample_weight: Any = None) -> Rows:
-    """Reads arrays, flattening the leading axes and dropping the rows of weight zero."""
-    features = read_features(x)
-    if features.size == 0:
-        raise ValueError(
-            f"`x` must have at least one row and one column. Received: shape {features.shape}"
-        )
-    leading = features.shape[:-1]
-    rows = Rows(features.reshape(-1, features.shape[-1]), names=column_names(x))
-    if y is not None:
-        rows = replace(rows, y=_one_per_row("y", read_target(y), leading))
-    if sample_weight is None:
-        return rows
-    weight = _one_per_row("sample_weight", read_weights(sample_weight), leading)
-    if weight.ndim != 1:
-        raise ValueError(f"`sample_weight` must be one number a row. Received: {weight.shape}")
-    rows = replace(rows, weight=weight)
-    return rows if weight.all() else rows.take(weight > 0)
-
-
-def column_names(x: Any) -> list[Any] | None:
-    """Returns a DataFrame's column names, or None for anything else."""
-    return list(x.columns) if hasattr(x, "columns") else None
+MAX_SPARSE_CELLS = 500_000_000
 
 
 def read_features(x: Any, name: str = "x") -> np.ndarray:
     """Returns x as float32 of shape (..., features), with NaN for a missing value."""
-    names = column_names(x)
-    if names is None:
+    series = named_series(x, name)
+    if series is None:
         array = to_numpy(x, name)
+        if array.ndim == 1 and is_series(x):
+            array = array[:, None]
         if array.ndim < 2:
             raise ValueError(
                 f"`{name}` must have shape (rows, features); for one feature, use "
@@ -69,24 +28,19 @@ def read_features(x: Any, name: str = "x") -> np.ndarray:
             )
         if array.dtype == np.float32:
             return array
-        shape, columns = array.shape, list(np.moveaxis(array, -1, 0))
+        shape, labelled = array.shape, list(enumerate(np.moveaxis(array, -1, 0)))
     else:
-        frame = getattr(x, "iloc", x)  # pandas indexes by position here, Polars on the frame.
-        shape, columns = x.shape, [np.asarray(frame[:, i]) for i in range(len(names))]
+        shape, labelled = x.shape, [(label, to_numpy(one, name)) for label, one in series]
 
-    labels = range(len(columns)) if names is None else names
-    columns = [
-        to_numbers(column, f"Column {label!r} of `{name}`")
-        for label, column in zip(labels, columns, strict=True)
-    ]
+    columns = [to_numbers(column, f"Column {label!r} of `{name}`") for label, column in labelled]
     warn_about_columns(
         [loses_precision(column) for column in columns],
-        names,
+        [label for label, _ in labelled],
         "hold values that float32, in which Keras computes, cannot tell apart. Subtract an "
-        "offset (such as the column's mean) or rescale in float64 first",
+        "offset (such as the column's mean) or rescale in float64 first, as a `Schema` does",
     )
     with np.errstate(over="ignore"):
-        if names is None and array.dtype != object:
+        if series is None and array.dtype != object:
             return array.astype(np.float32)
         features = np.empty(shape, np.float32, order="F")
         for index, column in enumerate(columns):
@@ -95,23 +49,25 @@ def read_features(x: Any, name: str = "x") -> np.ndarray:
 
 
 def read_target(y: Any, name: str = "y") -> np.ndarray:
-    """Returns y as numbers or as text, refusing missing values."""
+    """Returns y as numbers or as labels, refusing missing values."""
     target = to_numpy(y, name)
-    if target.dtype == object:
-        missing = np.array([is_missing(value) for value in target.flat], bool)
-        if not missing.any():
-            target = np.array(target.tolist())
-            if target.dtype == object:
-                target = to_numbers(target, f"`{name}`")
-    if target.dtype != object:
-        missing = ~np.isfinite(target) if target.dtype.kind == "f" else np.zeros(1, bool)
-    if missing.any():
+    missing = pd.isna(target)
+    if target.dtype == object and not missing.any():
+        is_label = [isinstance(value, str | bytes | pd.Interval) for value in target.flat]
+        if not any(is_label):  # Labels stay objects: an array of text pads all to the longest.
+            target = to_numbers(np.array(target.tolist()), f"`{name}`")
+        elif not all(is_label):
+            other = target.flat[is_label.index(False)]
+            raise ValueError(f"`{name}` must not mix text and numbers. Received: {other!r}")
+    if target.dtype.kind == "f":
+        missing = ~np.isfinite(target)
+    if np.any(missing):
         row = np.unravel_index(missing.argmax(), target.shape)[0] if target.ndim else 0
         raise ValueError(
             f"`{name}` must have no missing or infinite value (NaN, None, inf). "
-            f"Received: {missing.sum()} of them, the first in row {row}"
+            f"Received: {np.sum(missing)} of them, the first in row {row}"
         )
-    if target.dtype.kind not in "biufUS":
+    if target.dtype.kind not in "biufUSO":
         raise ValueError(f"`{name}` must hold numbers or text. Received: dtype {target.dtype}")
     return target
 
@@ -127,14 +83,52 @@ def read_weights(sample_weight: Any, name: str = "sample_weight") -> np.ndarray:
     return weight
 
 
+def named_series(x: Any, name: str = "x") -> list[tuple[Any, Any]] | None:
+    """Returns a DataFrame's (name, series) pairs, or None for anything else."""
+    if isinstance(x, pd.DataFrame):  # narwhals refuses a repeated name, even one that is unused.
+        return list(x.items())
+    if type(x).__name__ == "RecordBatch":
+        x = nw.from_arrow(x, backend="pyarrow")
+    frame = nw.from_native(x, pass_through=True)
+    if isinstance(frame, nw.LazyFrame):
+        raise ValueError(
+            f"`{name}` must be in memory: call `collect`. Received: {type(x).__name__}"
+        )
+    if not isinstance(frame, nw.DataFrame):
+        return None
+    return [(series.name, series) for series in frame.iter_columns()]
+
+
+def column_names(x: Any) -> list[Any] | None:
+    """Returns a DataFrame's column names, or None for anything else."""
+    series = named_series(x)
+    return None if series is None else [label for label, _ in series]
+
+
+def is_series(value: Any) -> bool:
+    """Tells whether a value is one column of any DataFrame library."""
+    return isinstance(value, nw.Series) or nw.dependencies.is_into_series(value)
+
+
 def to_numpy(value: Any, name: str) -> np.ndarray:
-    """Converts an array, a nested list, a Series or a tensor of any backend."""
-    if hasattr(value, "detach"):  # PyTorch: NumPy reads neither its gradients nor its bfloat16.
+    """Converts an array, a nested list, a Series, a sparse matrix or a tensor of any backend."""
+    if is_series(value):
+        return _series_to_numpy(nw.from_native(value, series_only=True))
+    if scipy.sparse.issparse(value):
+        if math.prod(value.shape) > MAX_SPARSE_CELLS:
+            raise ValueError(
+                f"A sparse `{name}` is filled in, so it may have at most {MAX_SPARSE_CELLS:,} "
+                f"cells. Pass it as a stream of batches. Received: shape {value.shape}"
+            )
+        return value.toarray()
+    if hasattr(type(value), "detach"):  # PyTorch: NumPy reads neither its gradients nor bfloat16.
         value = value.detach().cpu()
         if "bfloat16" in str(value.dtype):
             value = value.float()
-    if np.ma.is_masked(value):
-        return value.astype(np.float64).filled(np.nan)
+    if isinstance(value, np.ma.MaskedArray) and value.mask.any():
+        return np.ma.filled(value.astype(np.float64), np.nan)
+    if isinstance(value, list | tuple) and any(isinstance(cell, str) for cell in value[:1]):
+        return np.array(value, object)
     try:
         array = np.asarray(value)
     except ValueError as error:
@@ -150,7 +144,7 @@ def to_numbers(array: np.ndarray, subject: str) -> np.ndarray:
         return array
 
     def convert(value: Any) -> float:
-        if is_missing(value):
+        if pd.isna(value) is True:
             return np.nan
         if array.dtype != object or isinstance(value, str) or not hasattr(value, "__float__"):
             raise ValueError(f"{subject} must hold numbers. Received: {value!r}")
@@ -159,20 +153,14 @@ def to_numbers(array: np.ndarray, subject: str) -> np.ndarray:
     return np.fromiter(map(convert, array.flat), np.float64, array.size).reshape(array.shape)
 
 
-def is_missing(value: Any) -> bool:
-    """Tells None, NaN, NaT and `pandas.NA` from values, without importing pandas."""
-    return value is None or type(value).__name__ == "NAType" or bool(value != value)
-
-
-def _one_per_row(name: str, array: np.ndarray, leading: tuple[int, ...]) -> np.ndarray:
-    """Lines `array` up with x's flattened leading axes, repeating a sequence's one value."""
-    if array.shape[: len(leading)] == leading:
-        flat = array.reshape(int(np.prod(leading)), -1)
-    elif array.shape[:1] == leading[:1]:
-        flat = array.reshape(leading[0], -1).repeat(int(np.prod(leading[1:])), axis=0)
-    else:
-        raise ValueError(
-            f"`{name}` must have one entry for each of the {leading[0]} rows of `x`. "
-            f"Received: shape {array.shape}"
-        )
-    return flat[:, 0] if flat.shape[1] == 1 else flat
+def _series_to_numpy(series: nw.Series) -> np.ndarray:
+    native, dtype = series.to_native(), series.dtype
+    if isinstance(getattr(native, "dtype", None), pd.PeriodDtype):
+        return native.dt.to_timestamp().to_numpy()
+    is_pandas = isinstance(native, pd.Series)
+    if dtype in (nw.Int128, nw.UInt128) or (dtype == nw.Categorical and not is_pandas):
+        return np.array(series.to_list(), object)  # Polars panics, and Arrow drops the gaps.
+    values = np.asarray(native) if is_pandas and dtype != nw.Datetime else series.to_numpy()
+    if values.dtype.kind == "f" and not dtype.is_float() and (np.abs(values) > 2**53).any():
+        return np.array(series.to_list(), object)  # Integers, made floats by a missing value.
+    return values

@@ -1,12 +1,13 @@
 """Bounds the rows that `adapt` holds: a seeded uniform sample with the exact extremes."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from keras_numembed.data.arrays import Rows, read_rows
 from keras_numembed.data.diagnostics import finite_range
+from keras_numembed.data.rows import Rows, flatten, map_arrays, read_rows
 from keras_numembed.data.streams import check_stream_arguments, is_stream, iterate_batches
 
 STREAM_SAMPLES = 2_000_000
@@ -32,7 +33,7 @@ def collect_rows(
 
 def limit_rows(rows: Rows, max_samples: int | None) -> Rows:
     """Returns the rows, or a sample of them if there are more than `max_samples`."""
-    if max_samples is None or len(rows.x) <= max_samples:
+    if max_samples is None or len(rows) <= max_samples:
         return rows
     return sample_rows([rows], max_samples)
 
@@ -41,56 +42,57 @@ def sample_rows(batches: Iterable[Rows], size: int) -> Rows:
     """Joins batches, keeping a reservoir of `size` rows once there are more."""
     rng = np.random.default_rng(0)
     head: list[Rows] = []
-    reservoir, first, seen = None, None, 0
-    low, high = np.full(1, np.inf, np.float32), np.full(1, -np.inf, np.float32)
+    reservoir, layout, seen = None, None, 0
+    extremes: dict[int, tuple[np.ndarray, np.ndarray]] = {}
     for batch in batches:
-        first = first or batch
-        if _layout(batch) != _layout(first):
+        layout = layout or _layout(batch)
+        if _layout(batch) != layout:
             raise ValueError(
                 "Every batch must have the same columns and parts. "
-                f"Received: {_layout(first)}, then {_layout(batch)}"
+                f"Received: {layout}, then {_layout(batch)}"
             )
-        batch_low, batch_high = finite_range(batch.x)
-        low, high = np.minimum(low, batch_low), np.maximum(high, batch_high)
-        count, room = len(batch.x), max(size - seen, 0)
+        for index, x in enumerate(flatten(batch.x)):
+            if x.dtype.kind == "f" and x.ndim == 2:
+                low, high = finite_range(x)
+                least, most = extremes.get(index, (low, high))
+                extremes[index] = np.minimum(low, least), np.maximum(high, most)
+        count, room = len(batch), max(size - seen, 0)
         if room:
             head.append(batch.take(np.arange(min(room, count))))  # Loaders may reuse a buffer.
         if count > room:
-            reservoir, head = reservoir or _concatenate(head), []
+            reservoir, head = reservoir or concatenate(head), []
             slots = rng.integers(0, seen + np.arange(room, count) + 1)
             chosen = np.flatnonzero(slots < size)
             reservoir = _overwrite(reservoir, slots[chosen], batch.take(room + chosen))
         seen += count
-    if first is None:
+    if layout is None:
         raise ValueError("`x` must have at least one row. Received: an empty dataset")
     if reservoir is None:
-        return _concatenate(head)
-    _restore_extremes(reservoir.x, low, high)
+        return concatenate(head)
+    for index, (low, high) in extremes.items():
+        _restore_extremes(flatten(reservoir.x)[index], low, high)
     return reservoir
 
 
+def concatenate(batches: Sequence[Rows]) -> Rows:
+    """Joins batches that have the same layout."""
+    parts = map_arrays(lambda *arrays: np.concatenate(arrays), *(one.parts for one in batches))
+    return replace(Rows(*parts), names=batches[0].names)
+
+
 def _layout(rows: Rows) -> str:
+    widths = [f"{x.shape[-1] if x.ndim > 1 else 1} columns" for x in flatten(rows.x)]
     parts = [name for name in ("y", "weight") if getattr(rows, name) is not None]
-    return " and ".join([f"{rows.x.shape[1]} columns", *parts])
-
-
-def _concatenate(batches: list[Rows]) -> Rows:
-    def join(name: str) -> Any:
-        parts = [getattr(batch, name) for batch in batches]
-        return None if parts[0] is None else np.concatenate(parts)
-
-    return Rows(join("x"), join("y"), join("weight"), batches[0].names)
+    return " and ".join([*widths, *parts])
 
 
 def _overwrite(reservoir: Rows, slots: np.ndarray, rows: Rows) -> Rows:
-    def write(name: str) -> Any:
-        old, new = getattr(reservoir, name), getattr(rows, name)
-        if old is not None:
-            old = old.astype(np.result_type(old, new), copy=False)  # Labels may get longer.
-            old[slots] = new
+    def write(old: np.ndarray, new: np.ndarray) -> np.ndarray:
+        old = old.astype(np.result_type(old, new), copy=False)  # Labels may get longer.
+        old[slots] = new
         return old
 
-    return Rows(write("x"), write("y"), write("weight"), reservoir.names)
+    return replace(Rows(*map_arrays(write, reservoir.parts, rows.parts)), names=reservoir.names)
 
 
 def _restore_extremes(x: np.ndarray, low: np.ndarray, high: np.ndarray) -> None:

@@ -1,17 +1,21 @@
 """Recognises datasets and iterables of batches, and reads them a batch at a time."""
 
+import functools
 import itertools
 import math
 import operator
 import sys
+import types
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from keras_numembed.arguments import check_count
-from keras_numembed.data.arrays import to_numpy
+import numpy as np
 
-Batch = tuple[Any, Any, Any]
-"""(x, y, weight), with None for an absent part."""
+from keras_numembed.arguments import check_count
+from keras_numembed.data.arrays import is_series, to_numpy
+
+_Function = types.FunctionType | types.MethodType | functools.partial
+"""One that returns or yields the batches, anew on each call."""
 
 
 def is_stream(x: Any, y: Any = None) -> bool:
@@ -20,10 +24,12 @@ def is_stream(x: Any, y: Any = None) -> bool:
         first = x[0] if x else None
         if isinstance(first, list | tuple) and first:
             first = first[0]
-        return y is None and (isinstance(first, Mapping) or len(getattr(first, "shape", ())) > 1)
-    if hasattr(x, "shape") or isinstance(x, str | Mapping):
+        if isinstance(first, Mapping):  # A record holds single values, and a batch columns.
+            return y is None and any(np.ndim(value) for value in first.values())
+        return y is None and len(getattr(first, "shape", ())) > 1
+    if hasattr(x, "shape") or isinstance(x, str | Mapping) or is_series(x):
         return False
-    return isinstance(x, Iterable) or hasattr(x, "num_batches")
+    return isinstance(x, Iterable | _Function) or hasattr(x, "num_batches")
 
 
 def check_stream_arguments(streaming: bool, y: Any, sample_weight: Any, steps: int | None) -> None:
@@ -51,12 +57,14 @@ def count_batches(stream: Any) -> float | None:
     return count if count >= 0 else None
 
 
-def iterate_batches(stream: Any, steps: int | None) -> Iterator[Batch]:
-    """Yields (x, y, weight) for each batch that has rows with weight."""
+def iterate_batches(stream: Any, steps: int | None) -> Iterator[tuple[Any, Any, Any]]:
+    """Yields (x, y, weight) for each batch that has rows with weight. An absent part is None."""
     if steps is not None:
         check_count("steps", steps)
     elif count_batches(stream) == math.inf:
         raise ValueError("`steps` must be given for an endless dataset. Received: steps=None")
+    if isinstance(stream, _Function):
+        stream = stream()
     if hasattr(stream, "num_batches"):  # A PyDataset is indexed, and may not know its end.
         count = stream.num_batches
         stream = map(stream.__getitem__, itertools.count() if count is None else range(count))
@@ -69,6 +77,13 @@ def iterate_batches(stream: Any, steps: int | None) -> Iterator[Batch]:
                 f"A batch must be x, (x, y) or (x, y, weight). Received: {len(parts)} parts"
             )
         x, y, weight = parts + (None,) * (3 - len(parts))
-        is_empty = tuple(getattr(x, "shape", ()))[:1] == (0,)
-        if not is_empty and (weight is None or to_numpy(weight, "sample_weight").any()):
+        first = next(iter(x.values()), None) if isinstance(x, Mapping) else x
+        is_empty = tuple(getattr(first, "shape", ()))[:1] == (0,)
+        has_weight = weight is None or isinstance(weight, Mapping)
+        if not is_empty and (has_weight or to_numpy(weight, "sample_weight").any()):
             yield x, y, weight
+
+
+def is_repeatable(stream: Any) -> bool:
+    """Tells whether a stream ends and can be read again."""
+    return not isinstance(stream, Iterator) and count_batches(stream) != math.inf

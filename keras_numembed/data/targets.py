@@ -1,16 +1,29 @@
-"""What a target means: its task, and the numbers whose variance a tree reduces."""
+"""What a target means: its task, its classes, and their codes."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
 
 import numpy as np
+import pandas as pd
+
+from keras_numembed.arguments import TASKS, check_choice, check_float
+from keras_numembed.data.arrays import to_numbers
+from keras_numembed.data.cells import to_text
+from keras_numembed.data.diagnostics import warn
 
 MAX_INFERRED_CLASSES = 32
 MAX_CLASSES = 1000
 
 
+def is_indicator(y: np.ndarray) -> bool:
+    """Tells whether `y` holds only zeros and ones."""
+    return y.dtype.kind in "biuf" and bool(((y == 0) | (y == 1)).all())
+
+
 def is_one_hot(y: np.ndarray) -> bool:
     """Tells whether each row of `y` holds one 1 among zeros."""
-    if y.ndim != 2 or y.shape[1] < 2 or y.dtype.kind not in "biuf":
-        return False
-    return bool(((y == 0) | (y == 1)).all() and (y.sum(axis=1) == 1).all())
+    return y.ndim == 2 and y.shape[1] > 1 and is_indicator(y) and bool((y.sum(1) == 1).all())
 
 
 def infer_task(y: np.ndarray) -> str:
@@ -19,36 +32,129 @@ def infer_task(y: np.ndarray) -> str:
         return "multiclass"
     if y.dtype.kind == "f" or y.ndim > 1:
         return "regression"
-    count = len(np.unique(y))
+    count = len(pd.unique(y))
     if y.dtype.kind in "iu" and count > MAX_INFERRED_CLASSES:
         return "regression"
     return "binary" if count <= 2 else "multiclass"
 
 
-def tree_targets(y: np.ndarray, weight: np.ndarray | None, task: str | None) -> np.ndarray:
-    """Returns (outputs, rows) numbers whose summed variance is the tree's impurity.
-
-    That is y standardised for regression, and one-hot y for classes, whose variance is Gini's.
-    """
-    task = task or infer_task(y)
-    if task == "regression":
-        if y.dtype.kind not in "biuf":
-            raise ValueError(f"For regression, `y` must hold numbers. Received: {y.flat[0]!r}")
-        targets = np.array(y.reshape(len(y), -1).T, np.float64, order="C")
-        targets -= targets[:, :1]  # Makes a constant y exactly zero.
-        targets -= np.average(targets, axis=1, weights=weight)[:, None]
-        variance = np.average(targets**2, axis=1, weights=weight)[:, None]
-        return targets / np.sqrt(np.where(variance > 0, variance, 1) * len(targets))
-    if y.ndim > 1:
-        if not is_one_hot(y):
-            raise ValueError(f"For classes, `y` must be labels or one-hot. Received: {y.shape}")
-        y = y.argmax(axis=1)
-    classes, codes = np.unique(y, return_inverse=True)
-    limit = 2 if task == "binary" else MAX_CLASSES
-    if len(classes) > limit:
-        raise ValueError(
-            f"For task={task!r}, `y` must have at most {limit} classes. Received: {len(classes)}"
+def warn_if_like_classes(y: np.ndarray) -> None:
+    """Warns of a target of zeros and ones that was taken for regression with no `task` given."""
+    if is_indicator(y) and 0 < y.mean() < 1:
+        task = "binary" if y.size == len(y) else "multilabel"
+        warn(
+            "`y` holds only 0 and 1, and is taken for regression. "
+            f"Pass `task={task!r}` for classes, or `task='regression'` to confirm."
         )
-    if len(classes) <= 2:  # The two one-hot columns have equal variance, so one will do.
-        return np.sqrt(2) * codes[None]
-    return codes == np.arange(len(classes))[:, None]
+
+
+def class_factors(given: Any, labels: list[Any], codes: np.ndarray, weight: Any) -> np.ndarray:
+    """Reads `class_weight`, and returns what each class's rows have their weights multiplied by."""
+    if isinstance(given, str) and given == "balanced":
+        totals = np.bincount(codes, weight, len(labels))
+        return totals.mean() / np.where(totals > 0, totals, np.inf)
+    # As in scikit-learn, a label absent from y is allowed if it cannot be a misspelling.
+    if not isinstance(given, Mapping) or not (
+        set(given) <= set(labels) or set(labels) <= set(given)
+    ):
+        raise ValueError(
+            f"`class_weight` must be 'balanced' or a dict whose keys are among {labels}. "
+            f"Received: class_weight={given!r}"
+        )
+    factors = [check_float("class_weight", given.get(one, 1), allow_zero=True) for one in labels]
+    if not np.take(factors, codes).any():
+        raise ValueError(f"`class_weight` must have a positive weight. Received: {given!r}")
+    return np.array(factors)
+
+
+@dataclass(frozen=True)
+class Target:
+    """One output's task and labels. It holds no statistic of y."""
+
+    task: str
+    output_dim: int = 1
+    classes: tuple[Any, ...] = ()
+    """The labels in sorted order, which is that of their codes."""
+    dtype: str = "|O"
+    """That of the labels."""
+    is_flat: bool = True
+    """Whether y had one axis."""
+
+    @classmethod
+    def infer(cls, y: np.ndarray, task: str | None = None) -> "Target":
+        """Describes a checked target, or just its distinct rows."""
+        check_choice("task", task, (*TASKS, None))
+        if y.ndim not in (1, 2):
+            raise ValueError(f"`y` must have one or two axes. Received: shape {y.shape}")
+        is_flat, width = y.ndim == 1, 1 if y.ndim == 1 else y.shape[1]
+        y = _decoded(y[:, 0] if y.shape[1:] == (1,) else y)
+        if task is None:
+            task = infer_task(y)
+            if task == "regression" and y.dtype.kind != "f" and width > 1 and is_indicator(y):
+                task = "multilabel"
+            if task == "regression":
+                warn_if_like_classes(y)
+        if task in ("regression", "multilabel"):
+            target = cls(task, width, tuple(range(width * (task == "multilabel"))), "<i8", is_flat)
+        else:
+            labels = np.arange(width) if is_one_hot(y) else np.sort(pd.unique(y.ravel()))
+            most = 2 if task == "binary" else MAX_CLASSES
+            if not 2 <= len(labels) <= most:
+                rule = "2" if task == "binary" else f"from 2 to {most:,}"
+                raise ValueError(
+                    f"For task={task!r}, `y` must have {rule} classes, in rows of positive weight. "
+                    f"Received: {len(labels):,} class{'es' * (len(labels) > 1)}"
+                )
+            width = 1 if task == "binary" else len(labels)
+            target = cls(task, width, tuple(labels.tolist()), labels.dtype.str, is_flat)
+        target.encode(y)
+        return target
+
+    @property
+    def labels(self) -> np.ndarray:
+        """The classes, as an array of the user's dtype."""
+        return np.array(self.classes, self.dtype)
+
+    def encode(self, y: np.ndarray, name: str = "y") -> np.ndarray:
+        """Returns each label's code, or else float64 of shape (rows, outputs)."""
+        if self.task in ("regression", "multilabel"):
+            values = to_numbers(y, f"For {self.task}, `{name}`").reshape(len(y), -1)
+            if values.shape[1] != self.output_dim:
+                raise ValueError(
+                    f"For {self.task}, `{name}` must hold {self.output_dim} number(s) a row. "
+                    f"Received: shape {y.shape}"
+                )
+            return values.astype(np.float64)
+        if y.shape[1:] == (len(self.classes),) and is_one_hot(y):
+            return y.argmax(axis=1)
+        if y.size != len(y):
+            raise ValueError(f"`{name}` must hold one label a row. Received: shape {y.shape}")
+        positions, found = pd.factorize(_decoded(y.ravel()))
+        codes = {label: code for code, label in enumerate(self.classes)}
+        if unseen := [label for label in found.tolist() if label not in codes]:
+            raise ValueError(
+                f"`{name}` must hold only labels that training has, {list(self.classes[:20])}. "
+                f"Received: {unseen[0]!r}"
+            )
+        return np.array([codes[label] for label in found.tolist()], np.int64)[positions]
+
+    def get_config(self) -> dict[str, Any]:
+        """Returns plain JSON."""
+        classes = [
+            [float(one.left), float(one.right), one.closed] if isinstance(one, pd.Interval) else one
+            for one in self.classes
+        ]
+        return {**asdict(self), "classes": classes}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> "Target":
+        """Undoes `get_config`."""
+        classes = (pd.Interval(*one) if isinstance(one, list) else one for one in config["classes"])
+        return cls(**{**config, "classes": tuple(classes)})
+
+
+def _decoded(y: np.ndarray) -> np.ndarray:
+    """`tf.data` gives labels as bytes."""
+    if y.size and isinstance(y.flat[0], bytes):
+        return np.array(list(map(to_text, y.flat)), object).reshape(y.shape)
+    return y

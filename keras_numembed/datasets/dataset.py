@@ -1,10 +1,11 @@
 """A table, split and coded for the builders."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.preprocessing import OrdinalEncoder
 
 SPLITS = ("train", "val", "test")
@@ -16,6 +17,7 @@ class Dataset:
 
     x is a float32 array, or `{"numerical": floats, "categorical": codes}` for a table with
     categories. A missing category is a category, and one absent from training has code -1.
+    With `as_frame`, x is a DataFrame and y a Series, as they were saved.
 
     Attributes:
         name: The table's name.
@@ -29,9 +31,9 @@ class Dataset:
 
     name: str
     task: str
-    train: tuple[Any, np.ndarray] = field(repr=False)
-    val: tuple[Any, np.ndarray] = field(repr=False)
-    test: tuple[Any, np.ndarray] = field(repr=False)
+    train: tuple[Any, Any] = field(repr=False)
+    val: tuple[Any, Any] = field(repr=False)
+    test: tuple[Any, Any] = field(repr=False)
     numerical_names: tuple[str, ...]
     categorical_names: tuple[str, ...]
     cardinalities: tuple[int, ...]
@@ -49,47 +51,56 @@ class Dataset:
         }
 
 
-def assemble(
-    name: str,
-    task: str,
-    numerical: Mapping[str, np.ndarray],
-    categorical: Mapping[str, np.ndarray],
-    target: np.ndarray,
-    splits: Sequence[np.ndarray],
-    credit: str,
-) -> Dataset:
-    """Makes a dataset from whole columns and the rows of each split."""
-    parts: dict[str, np.ndarray] = {}
-    cardinalities: tuple[int, ...] = ()
-    if numerical:
-        parts["numerical"] = np.stack(list(numerical.values()), axis=1, dtype=np.float32)
-    if categorical:
-        labels = np.stack(list(categorical.values()), axis=1)
-        encoder = OrdinalEncoder(
-            dtype=np.int32, handle_unknown="use_encoded_value", unknown_value=-1
+@dataclass(frozen=True)
+class RawTable:
+    """A table as it was saved, with the rows of each split."""
+
+    name: str
+    task: str
+    frame: pd.DataFrame
+    categorical: Sequence[str]
+    dates: Sequence[str]
+    target: pd.Series
+    splits: Sequence[np.ndarray]
+    credit: str
+
+    def to_dataset(self, as_frame: bool) -> Dataset:
+        """Splits the table and, unless `as_frame`, codes it. Only a frame has the dates."""
+        numerical = [one for one in self.frame if one not in (*self.categorical, *self.dates)]
+        parts: dict[str, np.ndarray] = {}
+        cardinalities: tuple[int, ...] = ()
+        if numerical:
+            parts["numerical"] = np.ascontiguousarray(self.frame[numerical], np.float32)
+        if self.categorical:
+            labels = self.frame[list(self.categorical)].astype(object).fillna("").to_numpy()
+            encoder = OrdinalEncoder(
+                dtype=np.int32, handle_unknown="use_encoded_value", unknown_value=-1
+            )
+            parts["categorical"] = encoder.fit(labels[self.splits[0]]).transform(labels)
+            cardinalities = tuple(map(len, encoder.categories_))
+        y: np.ndarray
+        if self.task == "regression":
+            classes, y = np.empty(0), self.target.to_numpy(np.float32)
+        else:
+            classes, y = np.unique(self.target.to_numpy(), return_inverse=True)
+        frame = self.frame.astype(dict.fromkeys(self.categorical, "category"))
+
+        def select(rows: np.ndarray) -> tuple[Any, Any]:
+            if as_frame:
+                return frame.iloc[rows], self.target.iloc[rows]
+            x = {key: part[rows] for key, part in parts.items()}
+            return x if len(x) > 1 else x.popitem()[1], y[rows]
+
+        train, val, test = map(select, self.splits)
+        names = tuple(numerical), tuple(self.categorical)
+        return Dataset(
+            self.name,
+            self.task,
+            train,
+            val,
+            test,
+            *names,
+            cardinalities,
+            tuple(classes.tolist()),
+            self.credit,
         )
-        parts["categorical"] = encoder.fit(labels[splits[0]]).transform(labels)
-        cardinalities = tuple(map(len, encoder.categories_))
-    y: np.ndarray
-    if task == "regression":
-        classes, y = np.empty(0), target.astype(np.float32)
-    else:
-        classes, y = np.unique(target, return_inverse=True)
-
-    def select(rows: np.ndarray) -> tuple[Any, np.ndarray]:
-        x = {key: part[rows] for key, part in parts.items()}
-        return x if len(x) > 1 else x.popitem()[1], y[rows]
-
-    train, val, test = map(select, splits)
-    return Dataset(
-        name,
-        task,
-        train,
-        val,
-        test,
-        tuple(numerical),
-        tuple(categorical),
-        cardinalities,
-        tuple(classes.tolist()),
-        credit,
-    )

@@ -3,10 +3,11 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from sklearn import datasets
 from sklearn.model_selection import train_test_split
 
-from keras_numembed.datasets.dataset import Dataset, assemble
+from keras_numembed.datasets.dataset import RawTable
 
 
 class Origin(NamedTuple):
@@ -60,7 +61,7 @@ _ADULT_TEST_ROWS = 16_281
 _ADULT_FIRST_TEST_WEIGHT = 226_802  # `fnlwgt` in the first row of the official test file.
 
 
-def download(name: str) -> Dataset:
+def download(name: str) -> RawTable:
     """Fetches a table, or takes it from scikit-learn's cache, and splits it as the paper does."""
     source = SOURCES[name]
     if isinstance(source.fetcher, str):
@@ -74,7 +75,7 @@ def download(name: str) -> Dataset:
     levels = bunch.get("categories") or {}
     columns = dict(zip(bunch.feature_names, x.T, strict=True))
     categorical = {
-        key: np.array(["", *levels[key]])[np.nan_to_num(columns.pop(key), nan=-1).astype(int) + 1]
+        key: np.array([None, *levels[key]])[np.nan_to_num(columns.pop(key), nan=-1).astype(int) + 1]
         for key in bunch.feature_names
         if key in levels
     }
@@ -91,7 +92,8 @@ def download(name: str) -> Dataset:
     else:
         rest, test = split(rows, 0)
     splits = [np.sort(part) for part in (*split(rest, 1), test)]
-    return assemble(name, source.task, columns, categorical, y, splits, source.credit)
+    frame, target = pd.DataFrame(columns | categorical), pd.Series(y, name="target")
+    return RawTable(name, source.task, frame, list(categorical), (), target, splits, source.credit)
 
 
 def _labels(target: Any) -> np.ndarray:

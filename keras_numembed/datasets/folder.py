@@ -3,17 +3,22 @@
 import csv
 import gzip
 import json
-import math
 import unicodedata
+import zlib
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from keras_numembed.arguments import TASKS, check_choice
-from keras_numembed.data.arrays import MISSING_TEXT
-from keras_numembed.datasets.dataset import SPLITS, Dataset, assemble
+from keras_numembed.arguments import check_choice
+from keras_numembed.data.cells import MISSING_TEXT, Notation, read_cells
+from keras_numembed.datasets.dataset import SPLITS, RawTable
 
+_RULES = {
+    "number": "a number such as 1234.5, with a decimal point and no grouping or unit",
+    "date": "a date such as 2024-01-31, or in one clear order of day and month",
+}
 _KEYS = ("file", "task", "target", "numerical")
 
 
@@ -31,81 +36,93 @@ def read_index(folder: Path) -> dict[str, Any]:
     return index
 
 
-def read_table(folder: Path, name: str, entry: dict[str, Any]) -> Dataset:
+def read_table(folder: Path, name: str, entry: dict[str, Any]) -> RawTable:
     """Reads the table that one entry of the index describes."""
     if absent := [key for key in _KEYS if key not in entry]:
         raise ValueError(f"The entry {name!r} in {folder / 'index.json'} lacks the keys {absent}.")
-    task, target = check_choice("task", entry["task"], TASKS), entry["target"]
-    numerical, categorical = entry["numerical"], entry.get("categorical", [])
-    file = _CsvFile(folder / entry["file"], [*numerical, *categorical, target, "split"])
-    split = file.text("split")
-    file.require("split", np.isin(split, SPLITS), f"one of {SPLITS}")
-    if absent := [part for part in SPLITS if part not in split]:
+    task = check_choice("task", entry["task"], ("regression", "binary", "multiclass"))
+    target, numerical = entry["target"], entry["numerical"]
+    categorical, dates = entry.get("categorical", []), entry.get("dates", [])
+    file = _CsvFile(folder / entry["file"], [*numerical, *categorical, *dates, target, "split"])
+    split = file.text("split").str.lower()
+    file.require("split", split.isin(SPLITS), f"one of {SPLITS}")
+    if absent := [part for part in SPLITS if not (split == part).any()]:
         raise ValueError(f"{file.path} must have rows in every split. Received: none in {absent}")
-    file.require(target, ~np.isin(file.text(target), MISSING_TEXT), "filled in")
-    try:
-        y = file.numbers(target)
+    y = file.text(target)
+    is_gap = y.str.lower().isin(MISSING_TEXT - {"none"})  # Which may be a class.
+    file.require(target, ~is_gap, "filled in")
+    if task == "regression" or pd.to_numeric(y, errors="coerce").notna().all():
+        y = file.quantities(target, "number")
         file.require(target, np.isfinite(y), "finite")
         y = y.astype(np.int64) if task != "regression" and not (y % 1).any() else y
-    except ValueError:
-        if task == "regression":
-            raise
-        y = file.text(target)
-    return assemble(
-        name,
-        task,
-        {column: file.numbers(column) for column in numerical},
-        {column: file.text(column) for column in categorical},
-        y,
-        [np.flatnonzero(split == part) for part in SPLITS],
-        entry.get("credit", ""),
-    )
+    columns = {column: file.quantities(column, "number") for column in numerical}
+    columns |= {column: file.text(column).replace("", None) for column in categorical}
+    columns |= {one: pd.to_datetime(file.quantities(one, "date"), unit="s") for one in dates}
+    splits = [np.flatnonzero(split == part) for part in SPLITS]
+    frame, credit = pd.DataFrame(columns), entry.get("credit", "")
+    return RawTable(name, task, frame, categorical, dates, y.rename(target), splits, credit)
 
 
 class _CsvFile:
-    """Some columns of a comma-separated UTF-8 file. Errors give the line."""
+    """Some columns of a CSV file in UTF-8, with any separator. Errors give the line."""
 
     def __init__(self, path: Path, names: list[str]) -> None:
         self.path = path
-        opener: Any = gzip.open if path.suffix == ".gz" else open
         try:
-            with opener(path, "rt", encoding="utf-8-sig", newline="") as file:
-                reader = csv.reader(file, skipinitialspace=True)
-                numbered = ((reader.line_num, row) for row in reader)
-                rows = {line: row for line, row in numbered if "".join(row).strip()}
-        except (UnicodeError, csv.Error, EOFError, gzip.BadGzipFile) as error:
-            raise ValueError(f"{path} must be a whole CSV file in UTF-8: {error}") from None
-        header = [name.strip() for name in rows.pop(next(iter(rows), 0), [])]
-        if wrong := [name for name in names if header.count(name) != 1]:
-            raise ValueError(
-                f"The first line of {path} must name each of {wrong} once, separated by commas. "
-                f"Received: {header}"
+            cells = pd.read_csv(
+                path,
+                sep=None,
+                engine="python",
+                header=None,
+                dtype=object,
+                keep_default_na=False,
+                encoding="utf-8-sig",
+                skipinitialspace=True,
             )
-        for line, row in rows.items():
-            if len(row) != len(header):
-                raise ValueError(
-                    f"Line {line} of {path} must have {len(header)} cells. Received: {len(row)}"
-                )
-        self.lines = list(rows)
-        positions = {name: header.index(name) for name in names}
-        self.cells = {n: [row[i].strip() for row in rows.values()] for n, i in positions.items()}
+        except (ValueError, csv.Error, EOFError, zlib.error, gzip.BadGzipFile) as error:
+            raise ValueError(
+                f"{path} must be a whole CSV file in UTF-8, with the header in its first line and "
+                f"as many cells in every other. Received: {error}"
+            ) from None
+        header = [_clean(name).casefold() for name in cells.iloc[0].fillna("")]
+        keys = {name: _clean(name).casefold() for name in names}
+        if any(header.count(key) > 1 for key in keys.values()):  # Letter case may tell them apart.
+            header, keys = (
+                list(map(_clean, cells.iloc[0].fillna(""))),
+                {n: _clean(n) for n in names},
+            )
+        if wrong := [name for name in names if header.count(keys[name]) != 1]:
+            raise ValueError(
+                f"The first line of {path} must be the header, and name each of {wrong} once. "
+                f"Received: {cells.iloc[0].tolist()}"
+            )
+        cells = cells.iloc[1:]
+        cells = cells[~(cells.isna() | (cells == "")).all(axis=1)]
+        if (is_short := cells.isna().any(axis=1)).any():
+            raise ValueError(
+                f"Line {is_short.idxmax() + 1} of {path} must have {len(header)} cells."
+            )
+        self.lines = cells.index + 1  # Blank lines are not counted.
+        self.cells = {name: cells[header.index(keys[name])].to_numpy() for name in names}
 
-    def text(self, name: str) -> np.ndarray:
-        return np.array([unicodedata.normalize("NFC", cell) for cell in self.cells[name]], str)
+    def text(self, name: str) -> pd.Series:
+        positions, distinct = pd.factorize(self.cells[name])
+        return pd.Series(np.array(list(map(_clean, distinct)), object)[positions], dtype=object)
 
-    def numbers(self, name: str) -> np.ndarray:
-        values = np.empty(len(self.lines))
-        for row, cell in enumerate(self.cells[name]):
-            try:
-                values[row] = math.nan if cell in MISSING_TEXT else float(cell)
-            except ValueError:
-                self.require(name, np.arange(len(values)) != row, "a number such as 1234.5")
-        return values
+    def quantities(self, name: str, kind: str) -> pd.Series:
+        positions, distinct = pd.factorize(self.cells[name])
+        values, is_wrong = read_cells(distinct, Notation(kind))
+        self.require(name, ~is_wrong[positions], _RULES[kind])
+        return pd.Series(values[positions])
 
-    def require(self, name: str, is_valid: np.ndarray, rule: str) -> None:
-        if not is_valid.all():
-            row = int(is_valid.argmin())
+    def require(self, name: str, is_valid: Any, rule: str) -> None:
+        if not np.all(is_valid):
+            row = int(np.argmin(is_valid))
             raise ValueError(
                 f"Column {name!r} in line {self.lines[row]} of {self.path} must be {rule}. "
                 f"Received: {self.cells[name][row]!r}"
             )
+
+
+def _clean(text: str) -> str:
+    return unicodedata.normalize("NFC", text.strip())

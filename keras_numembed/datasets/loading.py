@@ -2,16 +2,19 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
 from keras_numembed.datasets import synthetic
-from keras_numembed.datasets.dataset import Dataset
+from keras_numembed.datasets.dataset import Dataset, RawTable
 from keras_numembed.datasets.downloads import SOURCES, download
 from keras_numembed.datasets.folder import read_index, read_table
 
 FOLDER_VARIABLE = "KERAS_NUMEMBED_DATA"
 
 
-def load(name: str, directory: str | os.PathLike[str] | None = None) -> Dataset:
+def load(
+    name: str, directory: str | os.PathLike[str] | None = None, *, as_frame: bool = False
+) -> Dataset:
     """Returns a table with the paper's splits: from a folder, or else downloaded.
 
     Args:
@@ -20,6 +23,8 @@ def load(name: str, directory: str | os.PathLike[str] | None = None) -> Dataset:
             can download.
         directory: A folder with an `index.json`, laid out as docs/data.md says. By default,
             the one that the environment variable `KERAS_NUMEMBED_DATA` names, if it is set.
+        as_frame: Whether to give the table as it was saved, with its text, dates, gaps and labels,
+            for `Schema.infer`. Its categorical columns have the `category` dtype.
 
     Raises:
         FileNotFoundError: If the table cannot be had. The message says where to get it.
@@ -30,6 +35,10 @@ def load(name: str, directory: str | os.PathLike[str] | None = None) -> Dataset:
         >>> x_train.shape, data.task
         ((10000, 8), 'regression')
     """
+    return _find(name, directory).to_dataset(as_frame)
+
+
+def _find(name: str, directory: Any) -> RawTable:
     if name == "synthetic":
         return synthetic.generate()
     directory = directory or os.environ.get(FOLDER_VARIABLE)
@@ -54,5 +63,5 @@ def load(name: str, directory: str | os.PathLike[str] | None = None) -> Dataset:
         raise FileNotFoundError(f"The table {name!r} has no automatic download.{advice}")
     try:
         return download(name)
-    except OSError as error:
+    except (OSError, ValueError) as error:  # `OpenMLError` is the second.
         raise FileNotFoundError(f"Downloading {name!r} failed ({error}).{advice}") from error

@@ -1,14 +1,15 @@
 """The paper's synthetic task, which trees find easy and a plain MLP hard."""
 
 import numpy as np
+import pandas as pd
 
-from keras_numembed.datasets.dataset import Dataset, assemble
+from keras_numembed.datasets.dataset import RawTable
 
 _SIZES = (10_000, 2_000, 4_000)
 _FEATURES, _TREES, _DEPTH = 8, 16, 6
 
 
-def generate() -> Dataset:
+def generate() -> RawTable:
     """Returns normal features, and as target the mean of random oblivious trees."""
     rng = np.random.default_rng(0)
     x = rng.standard_normal((sum(_SIZES), _FEATURES)).astype(np.float32)
@@ -16,12 +17,13 @@ def generate() -> Dataset:
     thresholds = rng.standard_normal((_TREES, _DEPTH))
     leaves = rng.standard_normal((_TREES, 2**_DEPTH))
     reached = (x[:, features] > thresholds) @ 2 ** np.arange(_DEPTH)
-    return assemble(
+    return RawTable(
         "synthetic",
         "regression",
-        {f"x{index}": column for index, column in enumerate(x.T)},
-        {},
-        leaves[np.arange(_TREES), reached].mean(axis=1),
+        pd.DataFrame(x).add_prefix("x"),
+        (),
+        (),
+        pd.Series(leaves[np.arange(_TREES), reached].mean(axis=1), name="y"),
         np.split(np.arange(len(x)), np.cumsum(_SIZES)[:-1]),
         "Generated as in Gorishniy, Rubachev and Babenko (2022), appendix D.1",
     )

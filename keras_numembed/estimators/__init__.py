@@ -1,1 +1,1 @@
-"""The scikit-learn estimators, and the encoding of a table for them."""
+"""The scikit-learn estimators: their contract, around a schema and the recipe."""

@@ -1,129 +1,106 @@
 """What the regressor and the classifier share."""
 
+import copy
+import functools
 import os
-from collections.abc import Mapping
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import fields, replace
 from typing import Any, TypeVar
 
 import keras
 import numpy as np
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, is_regressor
 from sklearn.utils.validation import check_is_fitted
 
-from keras_numembed.arguments import (
-    check_choice,
-    check_count,
-    check_float,
-    check_int,
-    check_rate,
-)
-from keras_numembed.data.arrays import read_weights
-from keras_numembed.estimators import storage
-from keras_numembed.estimators.fitting import fit_model, predict_in_chunks
-from keras_numembed.estimators.frames import Column, read_columns
-from keras_numembed.estimators.recipe import PRESETS
-from keras_numembed.estimators.table_encoder import TableEncoder
-from keras_numembed.estimators.targets import Classes, Values
-from keras_numembed.layers.kinds import KINDS
-from keras_numembed.layers.numerical_embedding import NumericalEmbedding
-from keras_numembed.models.builders import BUILDERS
-from keras_numembed.training.holdout import hold_out
+from keras_numembed import legacy
+from keras_numembed.arguments import check_rate
+from keras_numembed.data.targets import Target
+from keras_numembed.estimators import scoring, storage
+from keras_numembed.estimators.splits import split_rows
+from keras_numembed.estimators.views import EncoderView, TargetView
+from keras_numembed.models.export import export_raw
+from keras_numembed.models.inputs import rows_of_columns
+from keras_numembed.models.outputs import describe_outputs
+from keras_numembed.models.table_model import TableModel
 from keras_numembed.training.randomness import borrowed_randomness, draw_seed
+from keras_numembed.training.recipe import Recipe
+from keras_numembed.training.sources import RowSource
 
 Self = TypeVar("Self", bound="NumEmbedEstimator")
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+_VIEWS = ("model_", "encoder_", "target_", "schema_")
+
+
+def takes_lower_case_x(method: Method) -> Method:
+    """Lets `x=` stand for `X=`. In the signature, scikit-learn would take it for metadata."""
+
+    @functools.wraps(method)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        alias = {"X": kwargs.pop("x")} if "x" in kwargs else {}
+        return method(*args, **alias, **kwargs)
+
+    return wrapper  # type: ignore[return-value]
 
 
 class NumEmbedEstimator(BaseEstimator):
-    """Encodes a table, trains a model on it and stores both. `NumEmbedRegressor` has the docs."""
+    """Infers a schema, and builds and trains by the recipe. `NumEmbedRegressor` has the docs."""
 
-    _target_kind: type[Classes] | type[Values]
-
-    def __init__(
-        self,
-        *,
-        backbone: str = "tabm",
-        embedding: str | keras.layers.Layer | None = "auto",
-        backbone_options: Mapping[str, Any] | None = None,
-        preset: str = "default",
-        learning_rate: float | None = None,
-        weight_decay: float | None = None,
-        batch_size: int | None = None,
-        max_steps: int | None = None,
-        validation_fraction: float | None = 0.15,
-        categorical_features: Any = None,
-        numerical_features: Any = None,
-        max_categories: int = 256,
-        random_state: Any = None,
-        verbose: int = 1,
-    ) -> None:
-        self.backbone = backbone
-        self.embedding = embedding
-        self.backbone_options = backbone_options
-        self.preset = preset
-        self.learning_rate = learning_rate
-        self.weight_decay = weight_decay
-        self.batch_size = batch_size
-        self.max_steps = max_steps
-        self.validation_fraction = validation_fraction
-        self.categorical_features = categorical_features
-        self.numerical_features = numerical_features
-        self.max_categories = max_categories
-        self.random_state = random_state
-        self.verbose = verbose
-
+    @takes_lower_case_x
     def fit(
-        self: Self, x: Any, y: Any, sample_weight: Any = None, *, validation_data: Any = None
+        self: Self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+        validation_data: Any = None,
     ) -> Self:
-        """Trains a new model, and keeps the weights with the best validation loss.
+        """Trains a new model, and keeps the weights with the best validation score.
 
         Args:
-            x: An array, or a pandas or Polars DataFrame, of numbers, text, bools and dates.
-                Any value may be missing.
-            y: One target a row.
+            X: Any table that `Schema.infer` takes, except a stream.
+            y: One target a row, or several.
             sample_weight: One weight a row. A row of weight 0 is left out.
-            validation_data: (x, y) or (x, y, sample_weight), used only to choose when to stop.
-                Without it, `validation_fraction` of the rows are held out.
+            X_val, y_val, sample_weight_val: Rows that choose when to stop, and calibrate the
+                result. Without them, `validation_fraction` of the rows are held out.
+            validation_data: The same, as (x, y) or (x, y, sample_weight).
         """
-        self._check_parameters()
+        began, parameters = time.monotonic(), self.get_params(deep=False)
+        recipe = Recipe(
+            **{f.name: parameters[f.name] for f in fields(Recipe) if f.name in parameters}
+        )
+        scorer, seed = scoring.read_scoring(self.scoring), draw_seed(self.random_state)
+        if self.validation_fraction is not None:
+            check_rate("validation_fraction", self.validation_fraction)
         if y is None:  # In scikit-learn's words, which its checks look for.
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None"
             )
-        seed, columns = draw_seed(self.random_state), read_columns(x)
-        y, weight = self._read_rows(columns, y, sample_weight, "")
-        target = self._target_kind.fit(y, weight)
-        y = target.encode(y, "y")
-        factors = self._class_factors(target, y, weight)
-        weight = _reweigh(weight, factors, y)
+        validation = _read_validation(validation_data, X_val, y_val, sample_weight_val)
+        schema, training, held_out = split_rows(self, (X, y, sample_weight), validation, seed)
+        head = {key: parameters[key] for key in ("loss", "tweedie_power") if key in parameters}
 
-        kept = np.arange(len(y)) if weight is None else np.flatnonzero(weight)
-        held = kept[:0]
-        if validation_data is None and self.validation_fraction:
-            strata = y if isinstance(target, Classes) else None
-            kept, held = hold_out(kept, strata, self.validation_fraction, seed)
-
-        def take(rows: np.ndarray) -> tuple[list[Column], np.ndarray, Any]:
-            return (
-                [c.take(rows) for c in columns],
-                y[rows],
-                None if weight is None else weight[rows],
-            )
-
-        parts = [take(kept), take(held)] if len(held) else [take(kept)]
-        encoder = TableEncoder.fit(
-            parts[0][0],
-            categorical_features=self.categorical_features,
-            numerical_features=self.numerical_features,
-            max_categories=self.max_categories,
-            keep_missing=isinstance(self.embedding, str)
-            or (isinstance(self.embedding, NumericalEmbedding) and self.embedding.allow_missing),
-        )
-        if validation_data is not None:
-            parts.append(self._read_validation(validation_data, encoder, target, factors))
-        splits = [(encoder.encode(part[0]), part[1], part[2]) for part in parts]
         with borrowed_randomness(seed):
-            model, history = fit_model(self.get_params(), encoder, target, *splits)
-        self._set_fitted(encoder, target, model, history, seed)
-        return self
+            model = recipe.build(schema, monotonic_cst=self.monotonic_cst, **head)
+            options: dict[str, Any] = {"validation_fraction": None, "verbose": self.verbose}
+            source = RowSource(training.encode(schema, "y"))
+            if held_out:
+                options["validation_data"] = RowSource(held_out.encode(schema, "validation y"))
+            if held_out and scorer:
+                in_training = copy.copy(self)._set_fitted(model, {}, seed)
+                rows = held_out.table(), held_out.y, held_out.weight
+                options["callbacks"] = [scoring.Scoring(scorer, in_training, *rows)]
+                options |= {"monitor": scoring.MONITOR, "mode": "max"}
+            if recipe.time_limit:
+                left = recipe.time_limit - (time.monotonic() - began)
+                recipe = replace(recipe, time_limit=max(left, 1e-3))
+            history = recipe.train(model, source, **options)
+        uncompiled = TableModel.like(model, model.input, model.output, model.name)
+        return self._set_fitted(uncompiled, history.history, seed)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the fitted estimator to one file, whole or not at all. It holds no pickle."""
@@ -131,106 +108,85 @@ class NumEmbedEstimator(BaseEstimator):
         parameters = self.get_params(deep=False)
         if isinstance(self.random_state, np.random.RandomState | np.random.Generator):
             parameters["random_state"] = self.seed_
-        if isinstance(parameters.get("class_weight"), Mapping):  # JSON's keys are only text.
-            parameters["class_weight"] = list(parameters["class_weight"].items())
-        state = {
-            "task": self.target_.task,
-            "parameters": parameters,
-            "encoder": self.encoder_.to_json(),
-            "target": self.target_.to_json(),
-            "history": self.history_,
-            "seed": self.seed_,
-        }
-        storage.write(path, state, self.model_)
+        state = {"parameters": parameters, "history": self.history_, "seed": self.seed_}
+        storage.write(path, state, self.table_model_)
 
     @classmethod
     def load(cls: type[Self], path: str | os.PathLike[str]) -> Self:
         """Returns the estimator that `save` wrote, on any backend."""
         state, model = storage.read(path)
-        if (state["task"] == "regression") != (cls._target_kind is Values):
-            other = "NumEmbedRegressor" if state["task"] == "regression" else "NumEmbedClassifier"
+        if (state["task"] == "regression") != is_regressor(cls()):
+            other = "NumEmbedClassifier" if is_regressor(cls()) else "NumEmbedRegressor"
             raise ValueError(f"{path} holds a {other}. Open it with `{other}.load`.")
-        parameters = state["parameters"]
-        if isinstance(parameters.get("class_weight"), list):
-            parameters["class_weight"] = dict(parameters["class_weight"])
-        estimator = cls(**parameters)
-        encoder = TableEncoder.from_json(state["encoder"])
-        target = cls._target_kind.from_json(state["target"])
-        estimator._set_fitted(encoder, target, model, state["history"], state["seed"])
-        return estimator
+        return cls(**state["parameters"])._set_fitted(model, state["history"], state["seed"])
+
+    def export(
+        self, path: str | os.PathLike[str], format: str = "tf_saved_model", *, levels: Any = None
+    ) -> None:
+        """Writes a file that takes raw columns, and gives what `predict` or `predict_proba` does.
+
+        The arguments are as in `TableModel.export`.
+        """
+        check_is_fitted(self)
+        self.table_model_.check_levels(levels)
+        export_raw(self.table_model_, path, format, endings={None: self.target_.ending(levels)})
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: one for key, one in super().__getstate__().items() if key not in _VIEWS}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = legacy.upgrade_estimator(state)
+        super().__setstate__({**vars(type(self)()), **state} if "scoring" not in state else state)
+        if "table_model_" in state:
+            self._set_fitted(self.table_model_, self.history_, self.seed_)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
 
-    def _check_parameters(self) -> None:
-        check_choice("backbone", self.backbone, BUILDERS)
-        check_choice("preset", self.preset, PRESETS)
-        if not isinstance(self.embedding, keras.layers.Layer):
-            check_choice("embedding", self.embedding, ("auto", *KINDS, None))
-        check_int("max_categories", self.max_categories)
-        for name, check in (
-            ("learning_rate", check_float),
-            ("batch_size", check_count),
-            ("max_steps", check_count),
-            ("validation_fraction", check_rate),
-        ):
-            if getattr(self, name) is not None:
-                check(name, getattr(self, name))
+    def _read_y(self, y: Any, name: str) -> np.ndarray:
+        raise NotImplementedError
 
-    def _class_factors(self, target: Any, y: np.ndarray, weight: Any) -> np.ndarray | None:
-        """Returns what each class's rows have their weights multiplied by, if anything."""
-        return None
+    def _infer_target(self, y: np.ndarray) -> Target:
+        raise NotImplementedError
 
-    def _read_rows(
-        self, columns: list[Column], y: Any, weight: Any, prefix: str
-    ) -> tuple[np.ndarray, np.ndarray | None]:
-        rows = len(columns[0].values)
-        y = self._target_kind.read(y, f"{prefix}y")
-        weight = None if weight is None else read_weights(weight, f"{prefix}sample_weight")
-        for name, array, shape in (
-            ("y", y, y.shape[:1]),
-            ("sample_weight", weight, np.shape(weight)),
-        ):
-            if array is not None and shape != (rows,):
-                raise ValueError(
-                    f"`{prefix}{name}` must have one entry for each of the {rows} rows of "
-                    f"`{prefix}x`. Received: shape {array.shape}"
-                )
-        return y, weight
-
-    def _read_validation(
-        self, data: Any, encoder: TableEncoder, target: Classes | Values, factors: Any
-    ) -> tuple[list[Column], np.ndarray, Any]:
-        if not isinstance(data, tuple | list) or len(data) not in (2, 3):
-            raise ValueError(
-                "`validation_data` must be (x, y) or (x, y, sample_weight). "
-                f"Received: {type(data).__name__}"
-            )
-        x, y, weight = (*data, None)[:3]
-        columns = encoder.match(read_columns(x), type(self).__name__)
-        y, weight = self._read_rows(columns, y, weight, "validation ")
-        y = target.encode(y, "validation y")
-        return columns, y, _reweigh(weight, factors, y)
-
-    def _set_fitted(
-        self, encoder: TableEncoder, target: Any, model: keras.Model, history: Any, seed: int
-    ) -> None:
-        self.encoder_, self.target_, self.model_ = encoder, target, model
-        self.history_, self.seed_ = history, seed
-        self.n_features_in_ = len(encoder.names)
+    def _set_fitted(self: Self, model: Any, history: Mapping[str, Any], seed: int) -> Self:
+        schema = self.schema_ = model.schema
+        self.table_model_, self.history_, self.seed_ = model, history, seed
+        self.model_ = keras.Model(model.input, model.output, name=model.name)
+        self.model_(model.input)  # Keras exports only a model that has been called.
+        self.encoder_ = EncoderView(schema)
+        self.target_ = TargetView(schema.targets[None], describe_outputs(model)[None].readout)
+        self.n_features_in_ = len(schema.names)
         self.__dict__.pop("feature_names_in_", None)
-        if isinstance(encoder.names[0], str):
-            self.feature_names_in_ = np.array(encoder.names, object)
+        if isinstance(schema.names[0], str):
+            self.feature_names_in_ = np.array(schema.names, object)
+        return self
 
     def _outputs(self, x: Any) -> np.ndarray:
         check_is_fitted(self)
-        columns = self.encoder_.match(read_columns(x), type(self).__name__)
-        return predict_in_chunks(self.model_, self.encoder_.encode(columns))
+        columns = self.schema_.match(x, owner=type(self).__name__)
+        return self.table_model_.run_rows(rows_of_columns(self.schema_, columns))
 
 
-def _reweigh(weight: np.ndarray | None, factors: np.ndarray | None, y: np.ndarray) -> Any:
-    if factors is None:
-        return weight
-    return read_weights(factors[y] * (1.0 if weight is None else weight), "class_weight")
+def _read_validation(data: Any, *parts: Any) -> tuple[Any, ...] | None:
+    """Returns (x, y, weight) from either spelling of the validation rows."""
+    given = [
+        name
+        for name, part in zip(("X_val", "y_val", "sample_weight_val"), parts, strict=True)
+        if part is not None
+    ]
+    if given and (data is not None or given[:2] != ["X_val", "y_val"]):
+        given += ["validation_data"] * (data is not None)
+        raise ValueError(
+            f"Give both `X_val` and `y_val`, or else `validation_data`. Received: {given}"
+        )
+    if data is None:
+        return parts if given else None
+    if not isinstance(data, tuple | list) or len(data) not in (2, 3):
+        raise ValueError(
+            "`validation_data` must be (x, y) or (x, y, sample_weight). "
+            f"Received: {type(data).__name__}"
+        )
+    return (*data, None)[:3]

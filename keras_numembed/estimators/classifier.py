@@ -1,22 +1,28 @@
 """The scikit-learn classifier."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
-import keras
 import numpy as np
+import pandas as pd
 from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
+from sklearn.utils import column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
 
-from keras_numembed.arguments import check_float
-from keras_numembed.estimators.base import NumEmbedEstimator
-from keras_numembed.estimators.targets import Classes
+from keras_numembed.data.arrays import read_target
+from keras_numembed.data.targets import Target, is_indicator
+from keras_numembed.estimators.base import NumEmbedEstimator, takes_lower_case_x
+from keras_numembed.training.recipe import VALIDATION_FRACTION
 
 
 class NumEmbedClassifier(ClassifierMixin, NumEmbedEstimator):
     """A scikit-learn classifier for raw tables, whose defaults need no tuning.
 
-    Labels may be text, bools or any whole numbers. It has the arguments and attributes of
-    `NumEmbedRegressor`, and one more of each.
+    Labels may be text, bools, intervals or any whole numbers, or rows of zeros and ones for several
+    labels at once. It has the arguments and attributes of `NumEmbedRegressor`, apart from the loss,
+    and one more of each.
 
     Args:
         class_weight: A dict from label to weight, or `"balanced"`, which gives every class the
@@ -33,75 +39,93 @@ class NumEmbedClassifier(ClassifierMixin, NumEmbedEstimator):
         (['no', 'yes'], (5, 2))
     """
 
-    _target_kind = Classes
-
     def __init__(
         self,
         *,
         backbone: str = "tabm",
-        embedding: str | keras.layers.Layer | None = "auto",
+        embedding: Any = "auto",
         backbone_options: Mapping[str, Any] | None = None,
         preset: str = "default",
         learning_rate: float | None = None,
         weight_decay: float | None = None,
         batch_size: int | None = None,
         max_steps: int | None = None,
-        validation_fraction: float | None = 0.15,
+        time_limit: float | None = None,
+        monotonic_cst: Any = None,
+        scoring: Any = "loss",
+        validation_fraction: float | None = VALIDATION_FRACTION,
         categorical_features: Any = None,
         numerical_features: Any = None,
-        max_categories: int = 256,
+        max_categories: int | None = None,
         class_weight: Mapping[Any, float] | str | None = None,
         random_state: Any = None,
         verbose: int = 1,
     ) -> None:
-        super().__init__(
-            backbone=backbone,
-            embedding=embedding,
-            backbone_options=backbone_options,
-            preset=preset,
-            learning_rate=learning_rate,
-            weight_decay=weight_decay,
-            batch_size=batch_size,
-            max_steps=max_steps,
-            validation_fraction=validation_fraction,
-            categorical_features=categorical_features,
-            numerical_features=numerical_features,
-            max_categories=max_categories,
-            random_state=random_state,
-            verbose=verbose,
-        )
+        self.backbone = backbone
+        self.embedding = embedding
+        self.backbone_options = backbone_options
+        self.preset = preset
+        self.learning_rate = learning_rate
+        self.weight_decay = weight_decay
+        self.batch_size = batch_size
+        self.max_steps = max_steps
+        self.time_limit = time_limit
+        self.monotonic_cst = monotonic_cst
+        self.scoring = scoring
+        self.validation_fraction = validation_fraction
+        self.categorical_features = categorical_features
+        self.numerical_features = numerical_features
+        self.max_categories = max_categories
         self.class_weight = class_weight
+        self.random_state = random_state
+        self.verbose = verbose
 
     @property
     def classes_(self) -> np.ndarray:
         """The labels, sorted."""
         return self.target_.labels
 
-    def predict_proba(self, x: Any) -> np.ndarray:
-        """Returns each class's probability, of shape (rows, classes)."""
-        outputs = self._outputs(x)
+    @takes_lower_case_x
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Returns each class's probability, or each label's, of shape (rows, classes)."""
+        outputs = self._outputs(X)
         return self.target_.decode(outputs)
 
-    def predict(self, x: Any) -> np.ndarray:
-        """Returns each row's likeliest label."""
-        codes = self.predict_proba(x).argmax(axis=1)
-        return self.classes_[codes]
+    @takes_lower_case_x
+    def predict(self, X: Any) -> np.ndarray:
+        """Returns each row's likeliest label, or a 0 or a 1 for each of several labels."""
+        probabilities = self.predict_proba(X)
+        if self.target_.task == "multilabel":
+            return (probabilities > 0.5).astype(self.target_.target.dtype)
+        return self.classes_[probabilities.argmax(axis=1)]
 
-    def _class_factors(self, target: Any, y: np.ndarray, weight: Any) -> np.ndarray | None:
-        given, labels = self.class_weight, target.labels.tolist()
-        if given is None:
-            return None
-        if isinstance(given, str) and given == "balanced":
-            totals = np.bincount(y, weight, len(labels))
-            return totals.mean() / np.where(totals > 0, totals, np.inf)
-        # As in scikit-learn, a label absent from y is allowed if it cannot be a misspelling.
-        if not isinstance(given, Mapping) or not (
-            set(given) <= set(labels) or set(labels) <= set(given)
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Returns the accuracy."""
+        predicted = self.predict(X)
+        if isinstance(self.classes_[0], pd.Interval):  # scikit-learn's metrics take none.
+            y, predicted = (np.asarray(labels, object).astype(str) for labels in (y, predicted))
+        return accuracy_score(y, predicted, sample_weight=sample_weight)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+    def _read_y(self, y: Any, name: str) -> np.ndarray:
+        labels = read_target(y, name)
+        if labels.ndim == 2 and labels.shape[1] > 1 and is_indicator(labels):
+            return labels
+        labels = column_or_1d(labels, warn=True)
+        if labels.dtype.kind == "S" or isinstance(
+            labels[:1].tolist()[0] if len(labels) else 0, bytes
         ):
-            raise ValueError(
-                f"`class_weight` must be 'balanced' or a dict whose keys are among {labels}. "
-                f"Received: class_weight={given!r}"
-            )
-        return np.array(
-            [check_float("class_weight", given.get(label, 1), allow_zero=True) for label in labels]
-        )
+            raise ValueError(f"`{name}` must hold numbers or text, not bytes. Decode it first.")
+        if labels.dtype.kind == "f":
+            check_classification_targets(labels)
+        return labels
+
+    def _infer_target(self, y: np.ndarray) -> Target:
+        if y.ndim == 2:
+            return replace(Target.infer(y, "multilabel"), dtype=np.result_type(y, np.int8).str)
+        target = Target.infer(y, "multiclass")
+        return replace(target, task="binary", output_dim=1) if target.output_dim == 2 else target

@@ -1,45 +1,39 @@
 """The scikit-learn regressor."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from sklearn.base import RegressorMixin
 
-from keras_numembed.estimators.base import NumEmbedEstimator
-from keras_numembed.estimators.targets import Values
+from keras_numembed.data.arrays import read_target, to_numbers
+from keras_numembed.data.targets import Target
+from keras_numembed.estimators.base import NumEmbedEstimator, takes_lower_case_x
+from keras_numembed.training.recipe import VALIDATION_FRACTION
 
 
 class NumEmbedRegressor(RegressorMixin, NumEmbedEstimator):
     """A scikit-learn regressor for raw tables, whose defaults need no tuning.
 
-    It encodes the columns, builds a small TabM over embedded features and runs `train`.
-    y may have one column or several.
+    It infers a `Schema`, and builds and trains by the `Recipe`. y may have one column or several.
 
     Args:
-        backbone: `"tabm"`, `"mlp"`, `"resnet"` or `"transformer"`.
-        embedding: `"auto"` joins a piecewise linear embedding, on quantile and tree edges, with a
-            periodic one. Else a `NumericalEmbedding` name, None, or a layer, which is rebuilt from
-            its config and gets normalised values.
-        backbone_options: The builder's own arguments, such as `{"num_blocks": 2}`.
-        preset: `"default"` suits a CPU. `"large"` has a TabM of 32 members and width 512 and
-            trains for longer, for a GPU.
-        learning_rate: The peak of the schedule.
-        weight_decay: AdamW's decay of the kernels.
-        batch_size: The rows in a step.
-        max_steps: The most steps, over which the rate decays. These four are the recipe's by
-            default.
-        validation_fraction: The share of the rows to hold out when `fit` gets no
-            `validation_data`, up to 20,000. With None, or under 8 rows, every step is run.
-        categorical_features, numerical_features: Names or positions of columns whose kind is not
-            to be detected, such as integer codes.
-        max_categories: The most levels that a column keeps. The rarer ones count as unknown.
+        loss, tweedie_power, monotonic_cst: As in `build_mlp`.
+        backbone, embedding, backbone_options, preset: As in `Recipe`.
+        learning_rate, weight_decay, batch_size, max_steps, time_limit: As in `Recipe`.
+        scoring: What picks the best round on the validation rows: `"loss"`, or a scikit-learn
+            scorer or its name.
+        validation_fraction: The share of the rows to hold out when `fit` gets no validation rows,
+            up to 20,000. With None, or under 8 rows, every step is run.
+        categorical_features, numerical_features, max_categories: As in `Schema.infer`.
         random_state: An integer or a NumPy generator, for a repeatable fit.
         verbose: 0 is silent, 1 shows a progress bar, and 2 prints a line a round.
 
     Attributes:
-        model_: The Keras model, uncompiled.
-        encoder_: Its `transform(x)` turns a table into the input of `model_`.
-        target_: Its `decode(outputs)` turns the output of `model_` into predictions.
+        schema_: What each column was taken for.
+        table_model_: The Keras model, uncompiled. It takes a raw table.
+        model_: The same graph, which takes `encoder_.transform(X)`. `target_.decode` turns its
+            outputs into predictions.
         history_: Each round's losses and scores.
         seed_: The `random_state` that repeats this fit.
         n_features_in_, feature_names_in_: As in scikit-learn.
@@ -51,14 +45,70 @@ class NumEmbedRegressor(RegressorMixin, NumEmbedEstimator):
         (5,)
     """
 
-    _target_kind = Values
+    def __init__(
+        self,
+        *,
+        loss: str = "squared_error",
+        tweedie_power: float = 1.5,
+        backbone: str = "tabm",
+        embedding: Any = "auto",
+        backbone_options: Mapping[str, Any] | None = None,
+        preset: str = "default",
+        learning_rate: float | None = None,
+        weight_decay: float | None = None,
+        batch_size: int | None = None,
+        max_steps: int | None = None,
+        time_limit: float | None = None,
+        monotonic_cst: Any = None,
+        scoring: Any = "loss",
+        validation_fraction: float | None = VALIDATION_FRACTION,
+        categorical_features: Any = None,
+        numerical_features: Any = None,
+        max_categories: int | None = None,
+        random_state: Any = None,
+        verbose: int = 1,
+    ) -> None:
+        self.loss = loss
+        self.tweedie_power = tweedie_power
+        self.backbone = backbone
+        self.embedding = embedding
+        self.backbone_options = backbone_options
+        self.preset = preset
+        self.learning_rate = learning_rate
+        self.weight_decay = weight_decay
+        self.batch_size = batch_size
+        self.max_steps = max_steps
+        self.time_limit = time_limit
+        self.monotonic_cst = monotonic_cst
+        self.scoring = scoring
+        self.validation_fraction = validation_fraction
+        self.categorical_features = categorical_features
+        self.numerical_features = numerical_features
+        self.max_categories = max_categories
+        self.random_state = random_state
+        self.verbose = verbose
 
-    def predict(self, x: Any) -> np.ndarray:
-        """Returns float64 predictions in the units of y."""
-        outputs = self._outputs(x)
+    @takes_lower_case_x
+    def predict(self, X: Any) -> np.ndarray:
+        """Returns float64 predictions in the units of y. Under `loss="quantile"`, the mean."""
+        outputs = self._outputs(X)
         return self.target_.decode(outputs)
+
+    @takes_lower_case_x
+    def predict_quantiles(self, X: Any, levels: Any) -> np.ndarray:
+        """Returns (rows, levels) quantiles, which never cross. It needs `loss="quantile"`."""
+        outputs = self._outputs(X)
+        self.table_model_.check_levels(np.asarray(levels))
+        return self.table_model_.decode(outputs, np.asarray(levels)).astype(np.float64)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
+        tags.target_tags.positive_only = self.loss in ("poisson", "gamma", "tweedie")
         return tags
+
+    def _read_y(self, y: Any, name: str) -> np.ndarray:
+        return to_numbers(read_target(y, name), f"For regression, `{name}`")
+
+    def _infer_target(self, y: np.ndarray) -> Target:
+        return Target.infer(y, "regression")

@@ -6,12 +6,12 @@ import keras
 import numpy as np
 
 from keras_numembed.backends import read_eagerly
-from keras_numembed.data.arrays import Rows
 from keras_numembed.data.diagnostics import (
     finite_range,
     warn_about_columns,
     warn_about_constants,
 )
+from keras_numembed.data.rows import Rows
 from keras_numembed.data.sampling import collect_rows, limit_rows
 from keras_numembed.data.streams import is_stream
 from keras_numembed.layers.base import FeatureLayer, Shape, Tensor
@@ -36,6 +36,8 @@ class AdaptiveLayer(FeatureLayer):
     """
 
     max_samples: int | None = None
+    reads_target = False
+    """Whether it sits at a model's end, and adapts on that output's target alone."""
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -101,6 +103,8 @@ class AdaptiveLayer(FeatureLayer):
             steps: The most batches to read from a dataset. An endless one needs it.
             verbose: Whether a dataset gets a progress bar.
         """
+        if self.is_fixed and is_stream(x, y):
+            return  # `FeatureSpace` adapts every layer that it holds.
         rows = self.read(x, y, sample_weight, steps, verbose)
         self.adapt_rows(rows)
         warn_about_columns(

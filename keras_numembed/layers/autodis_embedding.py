@@ -26,6 +26,7 @@ class AutoDisEmbedding(FeatureLayer):
         embedding_dim: The length of each feature's vector.
         num_meta_embeddings: The number of vectors that each feature chooses among.
         temperature: A lower one makes the choice harder.
+        kernel_regularizer, bias_regularizer: As in `Dense`. Every weight is a kernel.
 
     Shapes:
         (..., features) to (..., features, embedding_dim).
@@ -45,9 +46,12 @@ class AutoDisEmbedding(FeatureLayer):
         *,
         num_meta_embeddings: int = 32,
         temperature: float = 0.1,
+        kernel_regularizer: Any = None,
+        bias_regularizer: Any = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
+        self.set_regularizers(kernel_regularizer, bias_regularizer)
         self.embedding_dim = check_int("embedding_dim", embedding_dim)
         self.num_meta_embeddings = check_int("num_meta_embeddings", num_meta_embeddings, high=4096)
         self.temperature = check_float("temperature", temperature)
@@ -59,12 +63,17 @@ class AutoDisEmbedding(FeatureLayer):
     def build_features(self, num_features: int) -> None:
         count = self.num_meta_embeddings
         shape = (num_features, count)
-        self.slope = self.add_float32_weight("slope", shape, FanUniform(count))
+        self.slope = self.add_float32_weight(
+            "slope", shape, FanUniform(count), self.kernel_regularizer
+        )
         self.score_kernel = self.add_float32_weight(
-            "score_kernel", (*shape, count), FanUniform(count)
+            "score_kernel", (*shape, count), FanUniform(count), self.kernel_regularizer
         )
         self.kernel = self.add_float32_weight(
-            "kernel", (*shape, self.embedding_dim), keras.initializers.RandomUniform(0.01, 1.0)
+            "kernel",
+            (*shape, self.embedding_dim),
+            keras.initializers.RandomUniform(0.01, 1.0),
+            self.kernel_regularizer,
         )
 
     def transform(self, x: Tensor) -> Tensor:
@@ -77,3 +86,11 @@ class AutoDisEmbedding(FeatureLayer):
         x = ops.expand_dims(x, -1) / self.temperature
         scores = ops.abs(x) * ops.where(x > 0, positive, negative)
         return per_feature_matmul(ops.softmax(scores), self.kernel)
+
+    def get_config(self) -> dict[str, Any]:
+        return {
+            **super().get_config(),
+            "embedding_dim": self.embedding_dim,
+            "num_meta_embeddings": self.num_meta_embeddings,
+            "temperature": self.temperature,
+        }

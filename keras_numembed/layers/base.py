@@ -1,12 +1,14 @@
-"""What the package's layers share: float32 input, a fixed feature count and configs."""
+"""What the package's layers share: float32 input, a fixed feature count and masks."""
 
-import inspect
 import random
-from typing import Any, TypeAlias
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import keras
 import numpy as np
-from keras import ops
+from keras import ops, regularizers
+
+from keras_numembed.data.arrays import named_series, read_features
 
 Tensor: TypeAlias = Any
 Shape: TypeAlias = tuple[int | None, ...]
@@ -50,24 +52,108 @@ def per_feature_matmul(inputs: Tensor, kernel: Tensor) -> Tensor:
     return ops.reshape(outputs, (*ops.shape(inputs)[:-1], units))
 
 
-class ConfiguredLayer(keras.layers.Layer):
-    """A layer that keeps each named argument of its `__init__` as an attribute."""
+def flatten_features(vectors: Tensor) -> Tensor:
+    """Maps (..., features, width) to (..., features * width)."""
+    return ops.reshape(vectors, (*ops.shape(vectors)[:-2], vectors.shape[-2] * vectors.shape[-1]))
+
+
+def pick_features(x: Tensor, positions: Sequence[int], axis: int = -1) -> Tensor:
+    """Returns some entries of an axis. Slices export by every route, and pass NaN on."""
+    if list(positions) == list(range(x.shape[axis])):
+        return x
+    runs = np.split(np.array(positions), np.flatnonzero(np.diff(positions) != 1) + 1)
+    after = (slice(None),) * (-1 - axis)
+    parts = [x[(..., slice(int(run[0]), int(run[-1]) + 1), *after)] for run in runs]
+    return parts[0] if len(parts) == 1 else ops.concatenate(parts, axis)
+
+
+def to_float64(variable: Any) -> np.ndarray:
+    """Returns a weight's value, for arithmetic in NumPy."""
+    return ops.convert_to_numpy(ops.convert_to_tensor(variable)).astype(np.float64)
+
+
+def serialize(value: Any) -> Any:
+    """Returns the config of a layer, a regularizer or a list of them. Plain values stay."""
+    if isinstance(value, list | tuple):
+        return list(map(serialize, value))
+    if value is None or isinstance(value, str):
+        return value
+    return keras.saving.serialize_keras_object(value)
+
+
+def deserialize(value: Any) -> Any:
+    """Returns the layer for a config that `serialize` gave. A layer or a name stays."""
+    return keras.layers.deserialize(value) if isinstance(value, dict) else value
+
+
+class LinearMap(NamedTuple):
+    """An embedding written as `stages(x) @ kernel + bias`, for `fuse`."""
+
+    stages: list[keras.layers.Layer]
+    kernel: np.ndarray
+    """(features, the stages' width, width)"""
+    bias: np.ndarray
+    """(features, width)"""
+    append_input: bool = False
+    """Whether x follows the stages' output."""
+    missing: np.ndarray | None = None
+    """Each feature's output for a missing value."""
+
+
+class Piece(NamedTuple):
+    """A layer that gives one block of an embedding's (features, width) output."""
+
+    layer: Any
+    features: Sequence[int]
+    start: int = 0
+    """Where its block starts along the width."""
+    scale: float = 1.0
+    before: Sequence[Any] = ()
+    """The layers that turn the embedding's input into this layer's."""
+    is_optional: bool = False
+    """Whether only half of TabM's members see it."""
+
+
+class BaseLayer(keras.layers.Layer):
+    """A layer that passes masks on, as `Dense` does, and may take regularizers."""
+
+    kernel_regularizer: Any = None
+    bias_regularizer: Any = None
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.supports_masking = True
+
+    def set_regularizers(self, kernel: Any, bias: Any) -> None:
+        """Keeps the arguments `kernel_regularizer` and `bias_regularizer`."""
+        self.kernel_regularizer, self.bias_regularizer = map(regularizers.get, (kernel, bias))
+
+    def linear_map(self) -> LinearMap | None:
+        """Returns the layer as a linear map of simpler stages, if it ends in one."""
+        return None
+
+    def add_loss(self, loss: Tensor) -> None:
+        # On TensorFlow, Keras cannot add a half-precision activity loss to the float32 ones.
+        super().add_loss(ops.cast(loss, self.variable_dtype))
 
     def get_config(self) -> dict[str, Any]:
-        config = super().get_config()
-        for kind in type(self).__mro__:
-            if issubclass(kind, ConfiguredLayer) and "__init__" in vars(kind):
-                names = inspect.signature(vars(kind)["__init__"]).parameters
-                config |= {n: _serialize(n, getattr(self, n)) for n in names if hasattr(self, n)}
-        return config
+        given = {
+            "kernel_regularizer": self.kernel_regularizer,
+            "bias_regularizer": self.bias_regularizer,
+            "activity_regularizer": self.activity_regularizer,
+        }
+        return super().get_config() | {key: serialize(one) for key, one in given.items() if one}
 
 
-class FeatureLayer(ConfiguredLayer):
+class FeatureLayer(BaseLayer):
     """A layer over (..., features) that reads its input in float32 under any dtype policy.
 
     Half precision would merge neighbouring values before the layer could spread them out.
     Subclasses define `build_features`, `transform` and `width`.
     """
+
+    is_embedding = True
+    """False for a layer that only prepares or rescales values."""
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**{**kwargs, "autocast": False})
@@ -81,6 +167,29 @@ class FeatureLayer(ConfiguredLayer):
     def bounds_input(self) -> bool:
         """Whether an infinite input gives a finite output."""
         return False
+
+    @property
+    def takes_missing(self) -> bool:
+        """Whether NaN gives a finite output."""
+        return False
+
+    @property
+    def keeps_order(self) -> bool:
+        """Whether no component ever falls as its feature rises, whatever the weights."""
+        return False
+
+    def pieces(self) -> list[Piece]:
+        """Returns the simple embeddings that this one is made of."""
+        return [Piece(self, range(self.num_features))]
+
+    def read_frame(self, frame: Any) -> np.ndarray:
+        """Returns the input for a DataFrame. Keras itself cannot read `pd.NA`."""
+        return read_features(frame)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Tensor:
+        if args and not ops.is_tensor(args[0]) and named_series(args[0]) is not None:
+            args = (self.read_frame(args[0]), *args[1:])
+        return super().__call__(*args, **kwargs)
 
     def build_features(self, num_features: int) -> None:
         """Creates the weights."""
@@ -123,13 +232,20 @@ class FeatureLayer(ConfiguredLayer):
         return keras.KerasTensor(self.compute_output_shape(inputs.shape), self.output_dtype)
 
     def add_float32_weight(
-        self, name: str, shape: Shape, initializer: Any, *, trainable: bool = True
+        self,
+        name: str,
+        shape: Shape,
+        initializer: Any,
+        regularizer: Any = None,
+        *,
+        trainable: bool = True,
     ) -> keras.Variable:
         """Adds a weight that no dtype policy rounds."""
         return self.add_weight(
             name=name,
             shape=shape,
             initializer=initializer,
+            regularizer=regularizer,
             trainable=trainable,
             dtype="float32",
             autocast=False,
@@ -140,11 +256,13 @@ class FeatureLayer(ConfiguredLayer):
         return ops.zeros((self.num_features,), "float32")
 
 
-def _serialize(name: str, value: Any) -> Any:
-    if name == "activation":
-        return keras.activations.serialize(value)
-    if hasattr(value, "get_config"):
-        return keras.saving.serialize_keras_object(value)
-    if isinstance(value, list | tuple):
-        return [_serialize(name, item) for item in value]
-    return value.tolist() if hasattr(value, "tolist") else value
+def signed(weight: keras.Variable, non_negative: bool) -> Tensor:
+    """Returns a weight, or its absolute value. Unlike a constraint, this holds for any weights."""
+    value = ops.convert_to_tensor(weight)
+    return ops.abs(value) if non_negative else value
+
+
+def is_rising(activation: Any) -> bool:
+    """Tells whether an activation is known never to fall."""
+    names = ("linear", "relu", "leaky_relu", "elu", "selu", "softplus", "sigmoid", "tanh")
+    return any(activation is getattr(keras.activations, name) for name in names)

@@ -3,9 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from keras import ops
-
-from keras_numembed.layers.base import Shape, Tensor
+from keras_numembed.layers.base import Shape, Tensor, flatten_features
 from keras_numembed.layers.binned import BinnedLayer
 
 
@@ -33,11 +31,12 @@ class BinEncoding(BinnedLayer):
 
     def transform(self, x: Tensor) -> Tensor:
         encoded = self.encode(x)
-        if not self.flatten:
-            return encoded
-        return ops.reshape(encoded, (*ops.shape(x)[:-1], self.num_features * self.num_bins))
+        return flatten_features(encoded) if self.flatten else encoded
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         if not self.flatten:
             return (*input_shape, self.num_bins)
         return (*input_shape[:-1], input_shape[-1] and input_shape[-1] * self.num_bins)
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "flatten": self.flatten}

@@ -8,7 +8,7 @@ import numpy as np
 
 from keras_numembed.backends import read_eagerly
 from keras_numembed.binning.edges import DEFAULT_NUM_BINS, BinOptions, check_edges, find_edges
-from keras_numembed.data.arrays import Rows
+from keras_numembed.data.rows import Rows
 from keras_numembed.layers import edge_table
 from keras_numembed.layers.adaptive import AdaptiveLayer
 from keras_numembed.layers.base import Tensor

@@ -9,7 +9,7 @@ from keras import ops
 
 from keras_numembed.arguments import check_int
 from keras_numembed.binning.edges import BinOptions, find_edges
-from keras_numembed.data.arrays import Rows
+from keras_numembed.data.rows import Rows
 from keras_numembed.layers import edge_table
 from keras_numembed.layers.adaptive import AdaptiveLayer
 from keras_numembed.layers.base import Tensor, per_feature_matmul, register
@@ -72,3 +72,6 @@ class DICEEmbedding(AdaptiveLayer):
         powers = ops.power(ops.abs(ops.sin(angle)), exponents)
         point = powers * ops.where(exponents < exponents[-1], ops.cos(angle), 1.0)
         return per_feature_matmul(point, self.rotation)
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "embedding_dim": self.embedding_dim}

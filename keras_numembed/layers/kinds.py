@@ -65,10 +65,6 @@ def options_of(kind: str, encoding: str = DEFAULT_ENCODING) -> set[str]:
     return options
 
 
-OPTIONS = frozenset().union(*(options_of(kind, name) for kind in KINDS for name in ENCODINGS))
-"""Every option that some kind uses."""
-
-
 def refuse_unused(kind: str, given: Collection[str], encoding: str = DEFAULT_ENCODING) -> None:
     """Raises if the kind would ignore one of the given options."""
     used = options_of(kind, encoding)
@@ -81,7 +77,12 @@ def refuse_unused(kind: str, given: Collection[str], encoding: str = DEFAULT_ENC
 
 
 def make_stages(
-    kind: str, options: dict[str, Any], dtype: Any, name: str
+    kind: str,
+    options: dict[str, Any],
+    dtype: Any,
+    name: str,
+    regularizers: dict[str, Any],
+    non_negative: bool,
 ) -> list[keras.layers.Layer]:
     """Returns the layers of a kind, in order. `options` holds only those that were given."""
     encoding = options.get("encoding", DEFAULT_ENCODING)
@@ -89,27 +90,39 @@ def make_stages(
     head, tail = KINDS[kind]
     options = {**options, "dtype": dtype, "name": f"{name}_head"}
     options.pop("encoding", None)
-    if head in ("Fourier", "PBLD"):
-        return [(FourierFeatures if head == "Fourier" else PBLDEmbedding)(**options)]
+    if any(regularizers.values()) and kind in ("Q", "T", "DICE", "Fourier"):
+        raise ValueError(f"kind={kind!r} has no trained kernel or bias for a regularizer.")
+    if head == "Fourier":
+        return [FourierFeatures(**options)]
+    if head == "PBLD":
+        return [PBLDEmbedding(**options, **regularizers)]
     width = options.pop("embedding_dim", 24 if "R" in tail else 16)
-    if head in ("AutoDis", "DICE"):
-        return [(AutoDisEmbedding if head == "AutoDis" else DICEEmbedding)(width, **options)]
+    if head == "DICE":
+        return [DICEEmbedding(width, **options)]
+    if head == "AutoDis":
+        return [AutoDisEmbedding(width, **options, **regularizers)]
 
-    activation = "relu" if "R" in tail else None
+    linear = {"activation": "relu" if "R" in tail else None, **regularizers}
     lite = options.pop("lite", False)
     if head in ("Q", "T"):
         options["strategy"] = "quantile" if head == "Q" else "tree"
     # The first two heads hold the first linear map themselves.
     if not head:
-        stages, maps = [LinearEmbedding(width, activation=activation, **options)], 1
+        stages, maps = [LinearEmbedding(width, non_negative=non_negative, **linear, **options)], 1
     elif head != "P" and tail and encoding == DEFAULT_ENCODING:
-        stages, maps = [PiecewiseLinearEmbedding(width, activation=activation, **options)], 1
+        stages, maps = (
+            [PiecewiseLinearEmbedding(width, non_negative=non_negative, **linear, **options)],
+            1,
+        )
     else:
+        options |= regularizers if kind == "P" else {}  # Its frequencies are all that it has.
         stages, maps = [(Periodic if head == "P" else ENCODINGS[encoding])(**options)], 0
     for index in range(maps, tail.count("L")):
-        common = {"activation": activation, "dtype": dtype, "name": f"{name}_linear_{index + 1}"}
+        common = {**linear, "dtype": dtype, "name": f"{name}_linear_{index + 1}"}
         is_shared = lite and index == 0
         stages.append(
-            dense(width, stages[0].width, **common) if is_shared else NLinear(width, **common)
+            dense(width, stages[0].width, **common)
+            if is_shared
+            else NLinear(width, non_negative=non_negative, **common)
         )
     return stages

@@ -6,7 +6,16 @@ import keras
 from keras import ops
 
 from keras_numembed.arguments import check_int
-from keras_numembed.layers.base import FanUniform, FeatureLayer, Tensor, register
+from keras_numembed.layers.base import (
+    FanUniform,
+    FeatureLayer,
+    LinearMap,
+    Tensor,
+    is_rising,
+    register,
+    signed,
+    to_float64,
+)
 
 
 @register
@@ -16,6 +25,8 @@ class LinearEmbedding(FeatureLayer):
     Args:
         embedding_dim: The length of each feature's vector.
         activation: Applied to the result.
+        non_negative: Whether to use the weights' absolute values, which makes the layer rise.
+        kernel_regularizer, bias_regularizer: As in `Dense`. The kernel is the slope.
 
     Shapes:
         (..., features) to (..., features, embedding_dim).
@@ -28,19 +39,53 @@ class LinearEmbedding(FeatureLayer):
         Gorishniy, Rubachev and Babenko (2022), section 3.4.
     """
 
-    def __init__(self, embedding_dim: int, *, activation: Any = None, **kwargs: Any) -> None:
+    def __init__(
+        self,
+        embedding_dim: int,
+        *,
+        activation: Any = None,
+        non_negative: bool = False,
+        kernel_regularizer: Any = None,
+        bias_regularizer: Any = None,
+        **kwargs: Any,
+    ) -> None:
         super().__init__(**kwargs)
+        self.set_regularizers(kernel_regularizer, bias_regularizer)
         self.embedding_dim = check_int("embedding_dim", embedding_dim)
         self.activation = keras.activations.get(activation)
+        self.non_negative = bool(non_negative)
 
     @property
     def width(self) -> int:
         return self.embedding_dim
 
+    @property
+    def keeps_order(self) -> bool:
+        return self.non_negative and is_rising(self.activation)
+
     def build_features(self, num_features: int) -> None:
         shape = (num_features, self.embedding_dim)
-        self.slope = self.add_float32_weight("slope", shape, FanUniform(self.embedding_dim))
-        self.bias = self.add_float32_weight("bias", shape, FanUniform(self.embedding_dim))
+        self.slope = self.add_float32_weight(
+            "slope", shape, FanUniform(self.embedding_dim), self.kernel_regularizer
+        )
+        self.bias = self.add_float32_weight(
+            "bias", shape, FanUniform(self.embedding_dim), self.bias_regularizer
+        )
 
     def transform(self, x: Tensor) -> Tensor:
-        return self.activation(ops.expand_dims(x, -1) * self.slope + self.bias)
+        slope = signed(self.slope, self.non_negative)
+        return self.activation(ops.expand_dims(x, -1) * slope + self.bias)
+
+    def linear_map(self) -> LinearMap | None:
+        if self.activation is not keras.activations.linear:
+            return None
+        slope = to_float64(signed(self.slope, self.non_negative))
+        return LinearMap([], slope[:, None], to_float64(self.bias))
+
+    def get_config(self) -> dict[str, Any]:
+        return {
+            **super().get_config(),
+            "embedding_dim": self.embedding_dim,
+            "activation": keras.activations.serialize(self.activation),
+            "non_negative": self.non_negative,
+        }

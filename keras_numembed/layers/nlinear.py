@@ -3,21 +3,27 @@
 from typing import Any
 
 import keras
-from keras import constraints, initializers, regularizers
+import numpy as np
+from keras import constraints, initializers
 
 from keras_numembed.arguments import check_int
 from keras_numembed.layers.base import (
-    ConfiguredLayer,
+    BaseLayer,
     FanUniform,
+    LinearMap,
     Shape,
     Tensor,
+    is_rising,
     per_feature_matmul,
     register,
+    serialize,
+    signed,
+    to_float64,
 )
 
 
 @register
-class NLinear(ConfiguredLayer):
+class NLinear(BaseLayer):
     """One dense layer for each feature, sharing nothing between features.
 
     `y[f] = activation(x[f] @ kernel[f] + bias[f])`. Initializers and constraints see one
@@ -31,6 +37,7 @@ class NLinear(ConfiguredLayer):
         bias_initializer: Likewise.
         kernel_regularizer, bias_regularizer, activity_regularizer: As in `Dense`.
         kernel_constraint, bias_constraint: As in `Dense`.
+        non_negative: Whether to use the weights' absolute values, which makes the layer rise.
 
     Shapes:
         (..., features, width) to (..., features, units).
@@ -56,16 +63,17 @@ class NLinear(ConfiguredLayer):
         activity_regularizer: Any = None,
         kernel_constraint: Any = None,
         bias_constraint: Any = None,
+        non_negative: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(activity_regularizer=activity_regularizer, **kwargs)
         self.units = check_int("units", units)
         self.activation = keras.activations.get(activation)
+        self.non_negative = bool(non_negative)
         self.use_bias = bool(use_bias)
         self.kernel_initializer = initializers.get(kernel_initializer)
         self.bias_initializer = initializers.get(bias_initializer)
-        self.kernel_regularizer = regularizers.get(kernel_regularizer)
-        self.bias_regularizer = regularizers.get(bias_regularizer)
+        self.set_regularizers(kernel_regularizer, bias_regularizer)
         self.kernel_constraint = constraints.get(kernel_constraint)
         self.bias_constraint = constraints.get(bias_constraint)
 
@@ -93,15 +101,37 @@ class NLinear(ConfiguredLayer):
         self.bias = add("bias", (features, self.units)) if self.use_bias else None
 
     def call(self, inputs: Tensor) -> Tensor:
-        outputs = per_feature_matmul(keras.ops.cast(inputs, self.compute_dtype), self.kernel)
+        kernel = signed(self.kernel, self.non_negative)
+        outputs = per_feature_matmul(keras.ops.cast(inputs, self.compute_dtype), kernel)
         return self.activation(outputs if self.bias is None else outputs + self.bias)
 
-    def add_loss(self, loss: Tensor) -> None:
-        # On TensorFlow, Keras cannot add a half-precision activity loss to the float32 ones.
-        super().add_loss(keras.ops.cast(loss, self.variable_dtype))
+    @property
+    def keeps_order(self) -> bool:
+        """Whether no output ever falls as an input rises, whatever the weights."""
+        return self.non_negative and is_rising(self.activation)
+
+    def linear_map(self) -> LinearMap | None:
+        if self.activation is not keras.activations.linear:
+            return None
+        kernel = to_float64(signed(self.kernel, self.non_negative))
+        bias = np.zeros(kernel.shape[::2]) if self.bias is None else to_float64(self.bias)
+        return LinearMap([], kernel, bias)
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return (*input_shape[:-1], self.units)
+
+    def get_config(self) -> dict[str, Any]:
+        return {
+            **super().get_config(),
+            "units": self.units,
+            "activation": keras.activations.serialize(self.activation),
+            "use_bias": self.use_bias,
+            "non_negative": self.non_negative,
+            "kernel_initializer": serialize(self.kernel_initializer),
+            "bias_initializer": serialize(self.bias_initializer),
+            "kernel_constraint": serialize(self.kernel_constraint),
+            "bias_constraint": serialize(self.bias_constraint),
+        }
 
 
 def _each_feature(initializer: Any) -> Any:

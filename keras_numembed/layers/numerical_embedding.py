@@ -1,14 +1,24 @@
 """Any embedding by its name."""
 
+import json
 from collections.abc import Sequence
 from typing import Any
 
+import keras
 import numpy as np
 from keras import ops
 
 from keras_numembed.layers import kinds
 from keras_numembed.layers.adaptive import AdaptiveLayer, read_arguments
-from keras_numembed.layers.base import FanUniform, Shape, Tensor, register
+from keras_numembed.layers.base import (
+    FanUniform,
+    LinearMap,
+    Shape,
+    Tensor,
+    flatten_features,
+    register,
+    to_float64,
+)
 from keras_numembed.layers.binned import BinnedLayer
 from keras_numembed.layers.staged import StagedLayer
 
@@ -38,9 +48,16 @@ class NumericalEmbedding(StagedLayer):
         lite: Whether the first linear map after P is shared between the features.
         num_meta_embeddings, temperature: As in `AutoDisEmbedding`.
         frequency_std: As in `FourierFeatures`.
+        flatten: Whether to join the features' vectors into one axis. Unlike `Reshape`, it keeps
+            a sequence's mask.
+        non_negative: Whether the linear maps use their weights' absolute values. The L, Q and T
+            kinds then never fall as a feature rises.
+        kernel_regularizer, bias_regularizer, activity_regularizer: As in `Dense`, for every
+            linear map.
 
     Shapes:
-        (..., features) to (..., features, width); Fourier gives (..., width).
+        (..., features) to (..., features, width), or (..., features * width) with `flatten`.
+        Fourier gives (..., width).
 
     Example:
         >>> x = np.random.default_rng(0).normal(size=(100, 3))
@@ -53,6 +70,8 @@ class NumericalEmbedding(StagedLayer):
     Reference:
         Gorishniy, Rubachev and Babenko (2022), table 2. `lite` is from Gorishniy et al. (2024).
     """
+
+    lite: bool | None
 
     def __init__(
         self,
@@ -78,21 +97,53 @@ class NumericalEmbedding(StagedLayer):
         num_meta_embeddings: int | None = None,
         temperature: float | None = None,
         frequency_std: float | None = None,
+        flatten: bool = False,
+        non_negative: bool = False,
+        kernel_regularizer: Any = None,
+        bias_regularizer: Any = None,
         **kwargs: Any,
     ) -> None:
-        options = {name: value for name, value in locals().items() if name in kinds.OPTIONS}
         super().__init__(allow_missing=allow_missing, **kwargs)
-        self.kind = kind
+        self.set_regularizers(kernel_regularizer, bias_regularizer)
+        self.kind, self.flatten, self.non_negative = kind, bool(flatten), bool(non_negative)
+        options: dict[str, Any] = {
+            "embedding_dim": embedding_dim,
+            "encoding": encoding,
+            "num_bins": num_bins,
+            "bin_edges": bin_edges,
+            "cap_ties": cap_ties,
+            "min_samples_leaf": min_samples_leaf,
+            "min_impurity_decrease": min_impurity_decrease,
+            "task": task,
+            "max_samples": max_samples,
+            "clip": clip,
+            "residual": residual,
+            "form": form,
+            "gamma": gamma,
+            "num_frequencies": num_frequencies,
+            "sigma": sigma,
+            "lite": lite,
+            "num_meta_embeddings": num_meta_embeddings,
+            "temperature": temperature,
+            "frequency_std": frequency_std,
+        }
         given = {name: value for name, value in options.items() if value is not None}
         if encoding == kinds.DEFAULT_ENCODING:
             del given["encoding"]
-        self.stages = kinds.make_stages(kind, given, self.dtype_policy, self.name)
+        regularizers = {
+            "kernel_regularizer": self.kernel_regularizer,
+            "bias_regularizer": self.bias_regularizer,
+        }
+        self.stages = kinds.make_stages(
+            kind, given, self.dtype_policy, self.name, regularizers, self.non_negative
+        )
         for stage in self.stages:
             stage.trainable = self.trainable
         if bin_edges is not None:
             options["bin_edges"] = self.stages[0].bin_edges
         for name, value in options.items():
             setattr(self, name, value)
+        self._options = json.dumps(options, default=lambda value: value.tolist())
 
     @property
     def width(self) -> int:
@@ -102,6 +153,10 @@ class NumericalEmbedding(StagedLayer):
     @property
     def bounds_input(self) -> bool:
         return self.stages[0].bounds_input
+
+    @property
+    def keeps_order(self) -> bool:
+        return all(getattr(stage, "keeps_order", False) for stage in self.stages)
 
     @property
     def adaptive_stage(self) -> AdaptiveLayer | None:
@@ -154,13 +209,43 @@ class NumericalEmbedding(StagedLayer):
             self.missing = self.add_float32_weight("missing", shape, FanUniform(self.width))
 
     def transform(self, x: Tensor) -> Tensor:
-        if not self.allow_missing:
-            return self.run_stages(x)
+        vectors = self._embed(x) if self.allow_missing else self.run_stages(x)
+        return flatten_features(vectors) if self.flatten and self.kind != "Fourier" else vectors
+
+    def linear_map(self) -> LinearMap | None:
+        last = self.stages[-1]
+        if not self.lite or len(self.stages) > 2:
+            closing = last.linear_map()
+        elif last.activation is keras.activations.linear:  # The map that the features share.
+            kernel, bias = (
+                to_float64(w)[None].repeat(self.num_features, 0) for w in (last.kernel, last.bias)
+            )
+            closing = LinearMap([], kernel, bias)
+        else:
+            closing = None
+        return closing and closing._replace(
+            stages=[*self.stages[:-1], *closing.stages],
+            missing=to_float64(self.missing) if self.allow_missing else None,
+        )
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        shape = (*self.stages[0].compute_output_shape(input_shape)[:-1], self.width)
+        if self.flatten and self.kind != "Fourier":
+            return (*shape[:-2], shape[-2] and shape[-2] * self.width)
+        return shape
+
+    def get_config(self) -> dict[str, Any]:
+        return {
+            **super().get_config(),
+            "kind": self.kind,
+            **json.loads(self._options),
+            "flatten": self.flatten,
+            "non_negative": self.non_negative,
+        }
+
+    def _embed(self, x: Tensor) -> Tensor:
         x, missing = self.replace_missing(x, keep_infinite=self.bounds_input)
         if self.kind == "Fourier":
             return self.run_stages(ops.where(missing, ops.convert_to_tensor(self.missing), x))
         learned = ops.cast(self.missing, self.compute_dtype)
         return ops.where(ops.expand_dims(missing, -1), learned, self.run_stages(x))
-
-    def compute_output_shape(self, input_shape: Shape) -> Shape:
-        return (*self.stages[0].compute_output_shape(input_shape)[:-1], self.width)

@@ -20,6 +20,7 @@ class Periodic(FeatureLayer):
         num_frequencies: The number of frequencies `c` of each feature.
         sigma: The standard deviation of the initial frequencies, and the option most worth
             tuning. Too small is safe; too large hurts.
+        kernel_regularizer, bias_regularizer: As in `Dense`. The kernel is `c`; there is no bias.
 
     Shapes:
         (..., features) to (..., features, 2 * num_frequencies).
@@ -32,8 +33,17 @@ class Periodic(FeatureLayer):
         Gorishniy, Rubachev and Babenko (2022), section 3.3.
     """
 
-    def __init__(self, num_frequencies: int = 48, *, sigma: float = 0.01, **kwargs: Any) -> None:
+    def __init__(
+        self,
+        num_frequencies: int = 48,
+        *,
+        sigma: float = 0.01,
+        kernel_regularizer: Any = None,
+        bias_regularizer: Any = None,
+        **kwargs: Any,
+    ) -> None:
         super().__init__(**kwargs)
+        self.set_regularizers(kernel_regularizer, bias_regularizer)
         self.num_frequencies = check_int("num_frequencies", num_frequencies)
         self.sigma = check_float("sigma", sigma)
 
@@ -46,8 +56,16 @@ class Periodic(FeatureLayer):
             "frequencies",
             (num_features, self.num_frequencies),
             keras.initializers.RandomNormal(stddev=self.sigma),
+            self.kernel_regularizer,
         )
 
     def transform(self, x: Tensor) -> Tensor:
         waves = sine_and_cosine(ops.expand_dims(x, -1), ops.convert_to_tensor(self.frequencies))
         return ops.concatenate(waves, axis=-1)
+
+    def get_config(self) -> dict[str, Any]:
+        return {
+            **super().get_config(),
+            "num_frequencies": self.num_frequencies,
+            "sigma": self.sigma,
+        }

@@ -8,8 +8,17 @@ import numpy as np
 from keras import ops
 
 from keras_numembed.arguments import check_choice, check_int
-from keras_numembed.layers.base import FanUniform, Tensor, register
+from keras_numembed.layers.base import (
+    FanUniform,
+    LinearMap,
+    Tensor,
+    is_rising,
+    register,
+    signed,
+    to_float64,
+)
 from keras_numembed.layers.binned import BinnedLayer
+from keras_numembed.layers.piecewise_linear_encoding import PiecewiseLinearEncoding
 
 _MIN_BINS_FOR_LOOKUP = 64
 _MAX_BINS_FOR_TRIANGLE = 512
@@ -33,6 +42,8 @@ class PiecewiseLinearEmbedding(BinnedLayer):
         activation: Applied to the result.
         form: `"dense"` forms the encoding and `"lookup"` does not; `"auto"` chooses by shape.
             They have the same weights, values and gradients.
+        non_negative: Whether to use the weights' absolute values, which makes the layer rise.
+        kernel_regularizer, bias_regularizer: As in `Dense`. The slope counts as a kernel.
         **kwargs: The other options of `compute_bin_edges`, and those of any Keras layer.
 
     Shapes:
@@ -60,13 +71,18 @@ class PiecewiseLinearEmbedding(BinnedLayer):
         residual: bool = False,
         activation: Any = None,
         form: str = "auto",
+        non_negative: bool = False,
+        kernel_regularizer: Any = None,
+        bias_regularizer: Any = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(num_bins, bin_edges=bin_edges, **kwargs)
+        self.set_regularizers(kernel_regularizer, bias_regularizer)
         self.embedding_dim = check_int("embedding_dim", embedding_dim)
         self.clip = bool(clip)
         self.residual = bool(residual)
         self.activation = keras.activations.get(activation)
+        self.non_negative = bool(non_negative)
         self.form = check_choice("form", form, ("auto", "dense", "lookup"))
 
     @property
@@ -78,6 +94,10 @@ class PiecewiseLinearEmbedding(BinnedLayer):
         return self.clip and not self.residual
 
     @property
+    def keeps_order(self) -> bool:
+        return self.non_negative and is_rising(self.activation)
+
+    @property
     def uses_lookup(self) -> bool:
         """Whether the layer skips forming the encoding."""
         if self.form == "auto":
@@ -87,36 +107,67 @@ class PiecewiseLinearEmbedding(BinnedLayer):
     def build_features(self, num_features: int) -> None:
         super().build_features(num_features)
         bins, width = self.num_bins, self.embedding_dim
+        # An absolute value has no gradient at zero.
+        starts_at_zero = self.residual and not self.non_negative
         self.kernel = self.add_float32_weight(
-            "kernel", (num_features, bins, width), "zeros" if self.residual else FanUniform(bins)
+            "kernel",
+            (num_features, bins, width),
+            "zeros" if starts_at_zero else FanUniform(bins**2 if self.non_negative else bins),
+            self.kernel_regularizer,
         )
-        self.bias = self.add_float32_weight(
-            "bias", (num_features, width), FanUniform(width if self.residual else bins)
-        )
+        shape, fan = (num_features, width), width if self.residual else bins
+        self.bias = self.add_float32_weight("bias", shape, FanUniform(fan), self.bias_regularizer)
         if self.residual:
-            self.slope = self.add_float32_weight("slope", (num_features, width), FanUniform(width))
+            self.slope = self.add_float32_weight(
+                "slope", shape, FanUniform(width), self.kernel_regularizer
+            )
 
     def transform(self, x: Tensor) -> Tensor:
-        outputs = self._look_up(x) if self.uses_lookup else self._multiply(x)
+        kernel = signed(self.kernel, self.non_negative)
+        outputs = self._look_up(x, kernel) if self.uses_lookup else self._multiply(x, kernel)
         if self.residual:
-            outputs = outputs + ops.expand_dims(x, -1) * self.slope
+            outputs = outputs + ops.expand_dims(x, -1) * signed(self.slope, self.non_negative)
         return self.activation(outputs)
 
-    def _multiply(self, x: Tensor) -> Tensor:
+    def linear_map(self) -> LinearMap | None:
+        if self.activation is not keras.activations.linear:
+            return None
+        self.require_adapted()
+        encoding = PiecewiseLinearEncoding(self.num_bins, clip=self.clip, dtype=self.dtype_policy)
+        encoding.build((None, self.num_features))
+        encoding.set_state([to_float64(self.edges)])
+        encoding.trainable = False  # New edges would not suit the folded kernel.
+        kernel = to_float64(signed(self.kernel, self.non_negative))
+        if self.residual:
+            slope = to_float64(signed(self.slope, self.non_negative))
+            kernel = np.concatenate([kernel, slope[:, None]], axis=1)
+        return LinearMap([encoding], kernel, to_float64(self.bias), self.residual)
+
+    def _multiply(self, x: Tensor, kernel: Tensor) -> Tensor:
         encoded = self.bins.fractions_by_feature(ops.reshape(x, (-1, x.shape[-1])), self.clip)
-        product = ops.matmul(*(ops.cast(a, self.compute_dtype) for a in (encoded, self.kernel)))
+        product = ops.matmul(*(ops.cast(a, self.compute_dtype) for a in (encoded, kernel)))
         product = ops.reshape(ops.transpose(product, (1, 0, 2)), (*ops.shape(x), self.width))
         return ops.cast(product, "float32") + self.bias
 
-    def _look_up(self, x: Tensor) -> Tensor:
+    def _look_up(self, x: Tensor, kernel: Tensor) -> Tensor:
         index, fraction = self.bins.locate(x, self.clip)
-        kernel = ops.convert_to_tensor(self.kernel)
         at_start = _sum_of_earlier_rows(kernel) + ops.expand_dims(self.bias, 1)
         start, step = (
             ops.take(ops.reshape(table, (-1, self.embedding_dim)), index, axis=0)
             for table in (at_start, kernel)
         )
         return start + ops.expand_dims(fraction, -1) * step
+
+    def get_config(self) -> dict[str, Any]:
+        return {
+            **super().get_config(),
+            "embedding_dim": self.embedding_dim,
+            "clip": self.clip,
+            "residual": self.residual,
+            "activation": keras.activations.serialize(self.activation),
+            "form": self.form,
+            "non_negative": self.non_negative,
+        }
 
 
 def _sum_of_earlier_rows(kernel: Tensor) -> Tensor:

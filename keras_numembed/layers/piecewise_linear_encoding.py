@@ -50,5 +50,12 @@ class PiecewiseLinearEncoding(BinEncoding):
     def bounds_input(self) -> bool:
         return self.clip
 
+    @property
+    def keeps_order(self) -> bool:
+        return True
+
     def encode(self, x: Tensor) -> Tensor:
         return self.bins.fractions(x, self.clip)
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "clip": self.clip}

@@ -8,7 +8,7 @@ from keras import ops
 
 from keras_numembed.arguments import check_int
 from keras_numembed.binning.scaling import normal_scores
-from keras_numembed.data.arrays import Rows
+from keras_numembed.data.rows import Rows
 from keras_numembed.layers import edge_table
 from keras_numembed.layers.base import Tensor, register
 from keras_numembed.layers.rescaling import RescalingLayer
@@ -63,3 +63,10 @@ class QuantileNormalization(RescalingLayer):
         low, high = (edge_table.pick(ends, index) for ends in (scores[:, :-1], scores[:, 1:]))
         # The minimum and maximum of LiteRT and ONNX Runtime do not pass NaN on.
         return ops.where(ops.isnan(x), x, low + fraction * (high - low))
+
+    def get_config(self) -> dict[str, Any]:
+        return {
+            **super().get_config(),
+            "num_quantiles": self.num_quantiles,
+            "max_samples": self.max_samples,
+        }

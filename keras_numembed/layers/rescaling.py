@@ -3,7 +3,7 @@
 import numpy as np
 
 from keras_numembed.binning.scaling import moments
-from keras_numembed.data.arrays import Rows
+from keras_numembed.data.rows import Rows
 from keras_numembed.layers.adaptive import AdaptiveLayer
 from keras_numembed.layers.base import Shape
 
@@ -11,9 +11,15 @@ from keras_numembed.layers.base import Shape
 class RescalingLayer(AdaptiveLayer):
     """Maps each value to one float32 value, under any dtype policy."""
 
+    is_embedding = False
+
     @property
     def output_dtype(self) -> str:
         return "float32"
+
+    @property
+    def keeps_order(self) -> bool:
+        return True
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return input_shape

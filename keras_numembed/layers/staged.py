@@ -20,6 +20,10 @@ class StagedLayer(FeatureLayer):
         super().__init__(**kwargs)
         self.allow_missing = bool(allow_missing)
 
+    @property
+    def takes_missing(self) -> bool:
+        return self.allow_missing
+
     def build_stages(self, num_features: int) -> Shape:
         """Builds the stages and returns the last one's output shape."""
         shape: Shape = (None, num_features)
@@ -47,3 +51,6 @@ class StagedLayer(FeatureLayer):
         missing = ops.isnan(x)
         stand_in = self.stages[0].missing_stand_in() if self.stages else 0.0
         return ops.where(missing, stand_in, x), missing
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "allow_missing": self.allow_missing}

@@ -3,7 +3,7 @@
 import numpy as np
 
 from keras_numembed.binning.edges import merge_edges
-from keras_numembed.data.arrays import Rows
+from keras_numembed.data.rows import Rows
 from keras_numembed.layers.bin_encoding import BinEncoding
 
 

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from keras_numembed.data.arrays import Rows, read_target
+from keras_numembed.data.arrays import read_target
+from keras_numembed.data.rows import Rows
 from keras_numembed.data.streams import is_stream
 from keras_numembed.layers.adaptive import read_arguments
 from keras_numembed.layers.base import Tensor, register
@@ -28,6 +29,9 @@ class TargetScaling(MomentLayer):
         >>> keras.ops.convert_to_numpy(layer(np.array([[0.0], [1.0]]))).tolist()
         [[20.0], [30.0]]
     """
+
+    reads_target = True
+    loss_name = "squared_error"
 
     def adapt(
         self,

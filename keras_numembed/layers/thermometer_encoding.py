@@ -31,6 +31,10 @@ class ThermometerEncoding(StepEncoding):
         Gorishniy, Rubachev and Babenko (2022), section 5.2.
     """
 
+    @property
+    def keeps_order(self) -> bool:
+        return True
+
     def encode(self, x: Tensor) -> Tensor:
         bins, x = self.bins, ops.expand_dims(x, -1)
         reached = ops.logical_or(ops.greater_equal(x, bins.lower), bins.is_first)

@@ -1,33 +1,24 @@
 """Adapting every layer of a model."""
 
-import contextlib
-from collections.abc import Iterator
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import keras
 import numpy as np
 
-from keras_numembed.binning.scaling import moments
-from keras_numembed.data.arrays import Rows, read_rows
-from keras_numembed.data.diagnostics import (
-    finite_range,
-    list_columns,
-    warn,
-    warn_about_constants,
-)
-from keras_numembed.data.sampling import sample_rows
+from keras_numembed.binning.impurity import tree_targets
+from keras_numembed.data.diagnostics import finite_range, list_columns, warn, warn_about_constants
+from keras_numembed.data.rows import Rows, feature_rows, flatten
 from keras_numembed.data.streams import check_stream_arguments
-from keras_numembed.layers.adaptive import AdaptiveLayer
-from keras_numembed.layers.target_scaling import TargetScaling
-from keras_numembed.models import tracing
-from keras_numembed.models.inputs import (
-    input_names,
-    is_dataset,
-    read_inputs,
-    sample_stream,
-    take_rows,
-)
-from keras_numembed.models.outputs import task_of
+from keras_numembed.layers import tracing
+from keras_numembed.models.examples import read_examples, sample_stream, shift_targets
+from keras_numembed.models.inputs import is_dataset, schema_of
+from keras_numembed.models.outputs import OutputEnd, describe_outputs
+
+
+class MissingValueError(ValueError):
+    """The rows have NaN or infinity that would reach the model's output."""
 
 
 def adapt(
@@ -35,7 +26,7 @@ def adapt(
     x: Any,
     y: Any = None,
     *,
-    task: str | None = None,
+    task: Any = None,
     sample_weight: Any = None,
     steps: int | None = None,
     verbose: int = 1,
@@ -48,9 +39,10 @@ def adapt(
 
     Args:
         model: Any Keras model.
-        x: The training features as the model takes them, or a dataset or iterable of x, (x, y)
-            or (x, y, weight) batches.
-        y: The training target, for tree bins and `TargetScaling`.
+        x: The training features as the model takes them, which is a raw table if it has a schema.
+            Or a dataset or iterable of x, (x, y) or (x, y, weight) batches.
+        y: The training target, for tree bins and `TargetScaling`. With several outputs, a dict:
+            an output that it leaves out is left alone.
         task: What tree bins take y for. By default, what the model's last layer implies.
         sample_weight: One weight a row.
         steps: The most batches to read from a dataset. An endless one needs it.
@@ -63,53 +55,67 @@ def adapt(
         >>> model.predict(x, verbose=0).shape
         (200, 1)
     """
-    task = task_of(model, task)
+    tasks = {
+        name: end.task(task.get(name) if isinstance(task, Mapping) else task)
+        for name, end in describe_outputs(model).items()
+    }
     streaming = is_dataset(model, x, y)
     check_stream_arguments(streaming, y, sample_weight, steps)
     if streaming:
-        (x, y, sample_weight), _ = sample_stream(model, x, steps, verbose)
-    inputs, names = read_inputs(model, x), input_names(model, x)
-    with unchanged_on_error(model):
-        adapt_layers(model, inputs, y, sample_weight, task, names, only_unadapted=False)
-    if problem := missing_value_problem(model, inputs, names):
+        rows = sample_stream(model, x, steps, verbose)[0]
+    else:
+        rows = read_examples(model, x, y, sample_weight)
+    if not model.built:
+        tracing.dry_run(model, rows.x)
+    with tracing.unchanged_on_error(model):
+        layers = layers_to_adapt(model, only_unadapted=False)
+        warn_about_constant_inputs(model, layers, rows)
+        adapt_layers(model, layers, rows, tasks)
+    if problem := missing_value_problem(model, rows):
         warn(problem)
 
 
-def adapt_layers(
-    model: keras.Model,
-    inputs: Any,
-    y: Any,
-    sample_weight: Any,
-    task: str | None,
-    names: list[Any],
-    *,
-    only_unadapted: bool,
-) -> None:
-    """Adapts on inputs already read."""
-    layers = [
+def layers_to_adapt(model: keras.Model, *, only_unadapted: bool) -> list[keras.layers.Layer]:
+    """Returns the layers that are not frozen."""
+    return [
         layer
-        for layer in _adaptable_layers(model)
-        if layer.trainable and not (only_unadapted and _is_adapted(layer))
+        for layer in tracing.adaptable_layers(model)
+        if layer.trainable and not (only_unadapted and tracing.is_adapted(layer))
     ]
-    if not layers:
-        return
-    pending = tracing.call_order(model, inputs, layers)
-    if any(not isinstance(layer, TargetScaling) for layer in pending):
-        for array, labels in _numerical_inputs(inputs, names):
-            columns = array.reshape(-1, array.shape[-1])
-            warn_about_constants(np.greater_equal(*finite_range(columns)), labels)
-    while pending:
-        layer = pending[0]
-        if isinstance(layer, TargetScaling):
-            first = keras.tree.flatten(inputs)[0]
-            rows = read_rows(np.zeros((len(first), 1), np.float32), y, sample_weight)
-            layer.adapt_rows(layer.target_rows(rows))
-        else:
-            calls = tracing.values_reaching(model, inputs, pending)
-            _adapt_layer(layer, calls, y, sample_weight, task)
-        pending = [other for other in pending if other is not layer]
+
+
+def adapt_layers(
+    model: keras.Model, layers: list[keras.layers.Layer], rows: Rows, tasks: Mapping[Any, Any]
+) -> None:
+    """Adapts some of a built model's layers on checked rows."""
+    at_ends = [layer for layer in layers if getattr(layer, "reads_target", False)]
+    if inner := [layer for layer in layers if layer not in at_ends]:
+        tracing.adapt_in_turn(model, inner, *joint_target(rows, tasks))
+    for name, end in _ends_with_targets(model, rows.y).items():
+        own = rows.for_output(name)
+        # A readout shifts the target that the layers before it see.
+        for layer in sorted(end.target_layers, key=lambda one: not hasattr(one, "decoding")):
+            if layer in at_ends:
+                y = own.y if hasattr(layer, "decoding") else shift_targets(own.y, {None: end})
+                blank = np.zeros((len(rows), 1), np.float32)
+                layer.adapt_rows(layer.target_rows(feature_rows(Rows(blank, y, own.weight))))
     if any(isinstance(layer, keras.layers.Normalization) for layer in layers):
         forget_compiled_functions(model)  # They hold its statistics as constants.
+    if hasattr(model, "remember_columns"):
+        model.remember_columns(rows.names)
+
+
+def joint_target(rows: Rows, tasks: Mapping[Any, Any]) -> tuple[Rows, str | None]:
+    """Returns rows with one target that stands for every output's, and its task."""
+    if not isinstance(rows.y, Mapping):
+        return rows.for_output(None), next(iter(tasks.values()))
+    blocks = []
+    for name in rows.y:
+        own = rows.for_output(name)
+        y = own.y[:, 0] if own.y.shape[1:] == (1,) else own.y
+        block = tree_targets(y, own.weight, tasks.get(name))
+        blocks.append(block if own.weight is None else block * (own.weight > 0))
+    return replace(rows.for_output(None), y=np.vstack(blocks).T), "regression"
 
 
 def forget_compiled_functions(model: keras.Model) -> None:
@@ -117,19 +123,28 @@ def forget_compiled_functions(model: keras.Model) -> None:
     model.train_function = model.test_function = model.predict_function = None
 
 
-def missing_value_problem(model: keras.Model, inputs: Any, names: list[Any]) -> str | None:
+def warn_about_constant_inputs(model: keras.Model, layers: list[Any], rows: Rows) -> None:
+    """Warns of the constant columns, when a model is first fitted to its features."""
+    is_first = any(not getattr(layer, "reads_target", False) for layer in layers)
+    if is_first or (layers and schema_of(model)):
+        for array, labels in numerical_inputs(rows):
+            columns = array.reshape(-1, array.shape[-1])
+            warn_about_constants(np.greater_equal(*finite_range(columns)), labels)
+
+
+def missing_value_problem(model: keras.Model, rows: Rows) -> str | None:
     """Describes the columns whose NaN or infinity reaches the model's output, if any does."""
     columns: list[Any] = []
-    rows: set[int] = set()
-    for array, labels in _numerical_inputs(inputs, names):
+    chosen: set[int] = set()
+    for array, labels in numerical_inputs(rows):
         for bad in (np.isnan(array), np.isinf(array)):
             bad = bad.reshape(len(array), -1, array.shape[-1]).any(axis=1)
-            rows.update(bad.argmax(axis=0)[bad.any(axis=0)])
+            chosen.update(bad.argmax(axis=0)[bad.any(axis=0)])
             columns += [c for c in list_columns(bad.any(axis=0), labels) if c not in columns]
-    if not rows:
+    if not chosen or not all(map(tracing.is_adapted, tracing.adaptable_layers(model))):
         return None
-    outputs = tracing.run_eagerly(model, take_rows(inputs, sorted(rows)))
-    if all(np.isfinite(output).all() for output in outputs):
+    outputs = keras.tree.flatten(model(tracing.to_tensors(rows.take(sorted(chosen)).x)))
+    if all(keras.ops.all(keras.ops.isfinite(output)) for output in outputs):
         return None
     return (
         f"Columns {columns} have missing or infinite values, for which the model gives NaN. "
@@ -137,68 +152,32 @@ def missing_value_problem(model: keras.Model, inputs: Any, names: list[Any]) -> 
     )
 
 
-@contextlib.contextmanager
-def unchanged_on_error(model: keras.Model) -> Iterator[None]:
-    """Puts back every adapted state if the block raises."""
-    saved = {id(layer): layer.get_weights() for layer in _adaptable_layers(model) if layer.built}
-    try:
-        yield
-    except BaseException:
-        for layer in _adaptable_layers(model):
-            if id(layer) in saved:
-                layer.set_weights(saved[id(layer)])
-            if isinstance(layer, AdaptiveLayer) and layer.built:
-                state = [keras.ops.convert_to_numpy(weight) for weight in layer.state]
-                layer.set_state(state if id(layer) in saved else [s * np.nan for s in state])
-            elif layer.built:
-                layer.finalize_state()
-        raise
-
-
-def _adaptable_layers(model: keras.Model) -> list[keras.layers.Layer]:
-    return [
-        layer
-        for layer in tracing.sublayers(model)
-        if (isinstance(layer, AdaptiveLayer) and not layer.is_fixed)
-        or (isinstance(layer, keras.layers.Normalization) and _reads_features(layer))
-    ]
-
-
-def _reads_features(normalization: keras.layers.Normalization) -> bool:
-    """An inverted one holds the statistics of its output, and one given a mean is fixed."""
-    return normalization.input_mean is None and not normalization.invert
-
-
-def _is_adapted(layer: keras.layers.Layer) -> bool:
-    if isinstance(layer, AdaptiveLayer) or not layer.built:
-        return layer.built and layer.is_adapted
-    mean, variance = layer.get_weights()[:2]
-    return bool(np.any(mean != 0) or np.any(variance != 1))
-
-
-def _adapt_layer(
-    layer: keras.layers.Layer, calls: list[np.ndarray], y: Any, weight: Any, task: str | None
-) -> None:
-    if isinstance(layer, AdaptiveLayer):
-        parts = [read_rows(x, y if layer.uses_target else None, weight) for x in calls]
-        layer.adapt_rows(_join(parts), task)
-        return
-    # Keras's own `Normalization.adapt` takes no weights, and one NaN spoils its result.
-    mean, variance, *count = layer.get_weights()
-    kept = sorted(axis % calls[0].ndim for axis in layer.axis or ())
-    moved = [np.moveaxis(x, kept, range(-len(kept), 0)) for x in calls]
-    rows = _join([read_rows(x.reshape(len(x), -1, mean.size), None, weight) for x in moved])
-    center, deviation = (value.reshape(mean.shape) for value in moments(rows.x, rows.weight))
-    layer.set_weights([center, (deviation**2).astype(variance.dtype), *count])
-    layer.finalize_state()
-
-
-def _join(parts: list[Rows]) -> Rows:
-    return parts[0] if len(parts) == 1 else sample_rows(parts, sum(len(p.x) for p in parts))
-
-
-def _numerical_inputs(inputs: Any, names: list[Any]) -> list[tuple[np.ndarray, Any]]:
-    pairs = zip(keras.tree.flatten(inputs), names, strict=True)
+def numerical_inputs(rows: Rows) -> list[tuple[np.ndarray, Any]]:
+    """Returns each input that holds floats, with its columns' names."""
+    arrays = flatten(rows.x)
+    pairs = zip(arrays, rows.names or [None] * len(arrays), strict=True)
     return [
         (x.reshape(len(x), -1) if x.ndim < 2 else x, n) for x, n in pairs if x.dtype.kind == "f"
     ]
+
+
+def _ends_with_targets(model: keras.Model, y: Any) -> dict[Any, OutputEnd]:
+    """Returns the outputs that `y` is for. One target must not rescale another's output."""
+    ends = {name: end for name, end in describe_outputs(model).items() if end.target_layers}
+    if isinstance(y, Mapping):
+        found = {name: ends[name] for name in y if name in ends}
+        left = [] if None not in ends else ends[None].target_layers
+    else:
+        is_subclassed = not getattr(model, "outputs", None)
+        if is_subclassed and ends and len(layers := ends[None].target_layers) > 1:
+            ends = {index: OutputEnd(target_layers=[one]) for index, one in enumerate(layers)}
+        if len(ends) <= 1:
+            return ends
+        found = {n: e for n, e in ends.items() if not all(t.is_adapted for t in e.target_layers)}
+        left = [t for end in found.values() for t in end.target_layers] if len(found) > 1 else []
+    if names := [layer.name for layer in left if not layer.is_adapted]:
+        raise ValueError(
+            f"The layers {names} each need their own target. Give a functional model `y` as a "
+            "dict with one entry an output, or call `adapt` on each layer."
+        )
+    return found

@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 import keras
 import numpy as np
 
-from keras_numembed.layers.base import Tensor
-from keras_numembed.models.folding import ends_in_linear_map, fold
+from keras_numembed.layers.base import Tensor, to_float64
+from keras_numembed.layers.tracing import sublayers
+from keras_numembed.models.folding import dense_term, fold, pieces_of
 from keras_numembed.models.inputs import symbolic_inputs
-from keras_numembed.models.tracing import sublayers
+from keras_numembed.models.table_model import TableModel
 
 
 class _Call(NamedTuple):
@@ -18,11 +19,12 @@ class _Call(NamedTuple):
 
 
 class _Chain(NamedTuple):
-    """An embedding, its `Flatten`, perhaps a `Concatenate`, and the `Dense` that they feed."""
+    """An embedding, its `Flatten`, any `Concatenate` and TabM's members, and a dense layer."""
 
     embedding: Any
     join: keras.layers.Concatenate | None
-    dense: keras.layers.Dense
+    members: Any
+    dense: Any
     position: int  # Of the embedding among the concatenated parts.
     widths: list[int]
 
@@ -33,11 +35,12 @@ def fuse(model: keras.Model) -> keras.Model:
     The map is multiplied into the kernel of the dense layer that reads the flattened embedding.
     That gives MLP-L the size and cost of a plain MLP. With `allow_missing`, the result also
     holds one fixed vector a feature. For the other kinds it saves work only if the linear map
-    widens its input.
+    widens its input, and in TabM, whose members each get a kernel, it seldom does.
 
     Args:
         model: A Sequential or functional model in which L, Q-L, T-L, PL, or one of their layers
-            with no activation, feeds `Flatten` and then `Dense`. It is left unchanged.
+            with no activation, feeds `Flatten` and then `Dense`. Of an embedding with several
+            parts, those that end so are folded. The model is left unchanged.
 
     Example:
         >>> embedding = kne.NumericalEmbedding("L", allow_missing=False)
@@ -67,7 +70,8 @@ def fuse(model: keras.Model) -> keras.Model:
             return _fused_dense(chain, embedding_input[0], parts)
         return layer(*args, **kwargs)
 
-    return _replay(copy, call)
+    fused = _replay(copy, call)
+    return TableModel.like(model, fused.input, fused.output, fused.name)
 
 
 def _replay(model: keras.Model, call: Any) -> keras.Model:
@@ -85,25 +89,33 @@ def _find_chain(model: keras.Model) -> _Chain:
 
     outputs = _replay(model, record).outputs
 
-    def only_reader(source: _Call | None, kind: type) -> _Call | None:
+    def only_reader(source: _Call | None, kind: type | str) -> _Call | None:
+        """`kind` is a class of Keras's, or an attribute that a layer of ours has."""
         tensor = source and source.outputs[0]
         readers = [call for call in calls for used in call.inputs if used is tensor]
         if source is None or len(readers) != 1 or any(tensor is output for output in outputs):
             return None
-        is_shared = sum(call.layer in (source.layer, readers[0].layer) for call in calls) > 2
-        return readers[0] if type(readers[0].layer) is kind and not is_shared else None
+        layer = readers[0].layer
+        is_shared = sum(call.layer in (source.layer, layer) for call in calls) > 2
+        fits = hasattr(layer, kind) if isinstance(kind, str) else type(layer) is kind
+        return readers[0] if fits and not is_shared else None
 
     for start in calls:
-        if not ends_in_linear_map(start.layer) or len(start.outputs[0].shape) != 3:
+        rank = len(start.outputs[0].shape)
+        is_flat = rank == 2 and getattr(start.layer, "flatten", False)
+        if not (rank == 3 or is_flat) or not pieces_of(start.layer):
             continue
-        flatten = only_reader(start, keras.layers.Flatten)
+        flatten = start if is_flat else only_reader(start, keras.layers.Flatten)
         join = only_reader(flatten, keras.layers.Concatenate)
-        dense = only_reader(join or flatten, keras.layers.Dense)
+        members = only_reader(join or flatten, "factors")
+        last = members or join or flatten
+        dense = only_reader(last, keras.layers.Dense) or only_reader(last, "effective_kernel")
         if flatten and dense and (join is None or join.layer.axis in (1, -1)):
             parts = [t for t in join.inputs if t is not None] if join else flatten.outputs
             position = [part is flatten.outputs[0] for part in parts].index(True)
             widths = [part.shape[1] for part in parts]
-            return _Chain(start.layer, join and join.layer, dense.layer, position, widths)
+            joined, scaling = (call.layer if call else None for call in (join, members))
+            return _Chain(start.layer, joined, scaling, dense.layer, position, widths)
     raise ValueError(
         "`fuse` needs an embedding that ends in a linear map with no activation (L, Q-L, T-L or "
         "PL) and feeds only `Flatten` and then `Dense`, as in an MLP or a ResNet. "
@@ -113,22 +125,24 @@ def _find_chain(model: keras.Model) -> _Chain:
 
 def _fused_dense(chain: _Chain, x: Tensor, parts: list[Tensor]) -> Tensor:
     dense, policy = chain.dense, chain.dense.dtype_policy
-    kernel, *bias = dense.get_weights()
+    kernel = to_float64(getattr(dense, "effective_kernel", dense.kernel))
+    bias = np.zeros(dense.units) if dense.bias is None else to_float64(dense.bias)
+    if chain.members:  # Side by side: (inputs, members * units).
+        factors = to_float64(chain.members.factors)
+        kernel = (factors.T[:, :, None] * kernel[:, None]).reshape(len(kernel), -1)
+        bias = np.tile(bias, len(factors))
     kernels = np.split(kernel, np.cumsum(chain.widths)[:-1])
-    folded = fold(
-        chain.embedding,
-        kernels[chain.position],
-        bias[0] if bias else np.zeros(dense.units),
-        name=f"{dense.name}_folded",
-        dtype=policy,
-    )
-    terms = [folded(x)]
+    options = {"name": f"{dense.name}_folded", "dtype": policy}
+    terms = fold(chain.embedding, x, kernels[chain.position], bias, **options)
     for index, part in enumerate(parts):
         if index != chain.position:
             name = f"{dense.name}_part_{index}"
-            other = keras.layers.Dense(dense.units, use_bias=False, dtype=policy, name=name)
-            terms.append(other(part))
-            other.set_weights([kernels[index]])
-    if len(terms) > 1:
-        terms = [keras.layers.Add(dtype=policy, name=f"{dense.name}_sum")(terms)]
-    return keras.layers.Activation(dense.activation, dtype=policy, name=dense.name)(terms[0])
+            terms.append(dense_term(part, kernels[index], None, name=name, dtype=policy))
+    x = keras.layers.Add(dtype=policy, name=f"{dense.name}_sum")(terms) if terms[1:] else terms[0]
+    if chain.members:
+        x = keras.layers.Reshape((len(factors), dense.units), dtype=policy)(x)
+    if not hasattr(dense, "activation_layers"):
+        return keras.layers.Activation(dense.activation, dtype=policy, name=dense.name)(x)
+    for layer in dense.activation_layers():
+        x = layer(x)
+    return x

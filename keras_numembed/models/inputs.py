@@ -1,22 +1,22 @@
 """Reads features into the structure, shapes and dtypes that a model takes."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import keras
 import numpy as np
 
-from keras_numembed.data.arrays import (
-    Rows,
-    column_names,
-    read_features,
-    read_rows,
-    to_numbers,
-    to_numpy,
-)
-from keras_numembed.data.sampling import STREAM_SAMPLES, sample_rows
-from keras_numembed.data.streams import Batch, is_stream
-from keras_numembed.progress import read_with_progress
+from keras_numembed.data.arrays import column_names, read_features, to_numbers, to_numpy
+from keras_numembed.data.diagnostics import warn
+from keras_numembed.data.rows import Rows
+from keras_numembed.data.schema import Schema
+from keras_numembed.data.streams import is_stream
+
+
+def schema_of(model: Any) -> Schema | None:
+    """Returns the schema by which a model reads raw tables, if it does."""
+    schema = getattr(model, "schema", None)
+    return schema if isinstance(schema, Schema) else None
 
 
 def symbolic_inputs(model: keras.Model) -> Any:
@@ -27,7 +27,63 @@ def symbolic_inputs(model: keras.Model) -> Any:
     return inputs[0] if isinstance(model, keras.Sequential) else model.input
 
 
-def match_inputs(model: keras.Model, x: Any, name: str = "x") -> list[tuple[str, Any, Any]]:
+def is_dataset(model: keras.Model, x: Any, y: Any = None) -> bool:
+    """Tells a stream of batches from arrays, which may be a list of one for each input."""
+    is_list = isinstance(x, list | tuple) and schema_of(model) is None
+    is_list = is_list and len(getattr(model, "inputs", None) or ()) == len(x) > 1
+    return is_stream(x, y) and not (is_list and all(hasattr(part, "shape") for part in x))
+
+
+def read_inputs(model: keras.Model, x: Any, name: str = "x") -> Rows:
+    """Returns x as checked NumPy arrays in the structure that the model takes, with their names."""
+    if schema := schema_of(model):
+        return rows_of_columns(schema, schema.match(x, name))
+    matches = _match_inputs(model, x, name)
+    names = [column_names(value) for _, value, _ in matches]
+    check_column_order(getattr(model, "column_names", None), names, name)
+    inner = next(filter(None, map(schema_of, model.layers[:2])), None)
+    if inner and any(names) and (inner.categorical or names[0] != list(inner.feature_names)):
+        raise ValueError(
+            f"The model's `TableEmbedding` takes `schema.transform({name})`. "
+            f"Received: {type(x).__name__}"
+        )
+    arrays = [_read_input(*match) for match in matches]
+    if len({len(array) for array in arrays}) > 1:
+        raise ValueError(
+            f"`{name}` must have equally many rows in each part. "
+            f"Received: {' and '.join(str(len(array)) for array in arrays)} rows"
+        )
+    structure = symbolic_inputs(model)
+    if structure is not None:
+        return Rows(keras.tree.pack_sequence_as(structure, arrays), names=names)
+    is_named = isinstance(x, Mapping)
+    return Rows(dict(zip(sorted(x), arrays, strict=True)) if is_named else arrays[0], names=names)
+
+
+def rows_of_columns(schema: Schema, columns: list[Any]) -> Rows:
+    """Encodes columns that the schema has matched."""
+    parts = (part for part in (schema.categorical, schema.numerical) if part)  # In Keras's order.
+    names = [[one.name if one.is_cycle else one.column.name for one in part] for part in parts]
+    return Rows(schema.model_inputs(columns), names=names)
+
+
+def check_column_order(expected: Sequence[Any] | None, received: Sequence[Any], name: str) -> None:
+    """Refuses a frame that would be misread by position, and warns of one with other names."""
+    for before, now in zip(expected or (), received, strict=False):
+        before, now = (list(map(str, names or ())) for names in (before, now))
+        if not before or not now or before == now:
+            continue
+        if any(
+            one in before and before[index : index + 1] != [one] for index, one in enumerate(now)
+        ):
+            raise ValueError(
+                f"`{name}` must have the training columns, {before}, in that order. A model built "
+                f"from a `Schema` matches them by name. Received: {now}"
+            )
+        warn(f"`{name}` has other names than in training, so {now} are taken to be {before}.")
+
+
+def _match_inputs(model: keras.Model, x: Any, name: str) -> list[tuple[str, Any, Any]]:
     """Returns (label, value, symbolic input or None) for each of the model's inputs, in order."""
     structure = symbolic_inputs(model)
     if structure is None:
@@ -36,83 +92,26 @@ def match_inputs(model: keras.Model, x: Any, name: str = "x") -> list[tuple[str,
         return [(name, x, None)]
     tensors = keras.tree.flatten(structure)
     keys = sorted(structure) if isinstance(structure, Mapping) else [t.name for t in tensors]
-    if isinstance(x, Mapping) and set(x) == set(keys):
+    if isinstance(x, Mapping) and set(x) >= set(keys):
         return [(f"{name}[{key!r}]", x[key], t) for key, t in zip(keys, tensors, strict=True)]
+    is_list = isinstance(x, list | tuple) and len(x) == len(tensors)
+    is_list = is_list and (
+        len(tensors) > 1 or len(getattr(x[0], "shape", ())) == len(tensors[0].shape)
+    )
+    if is_list and (not isinstance(structure, Mapping) or all(hasattr(one, "shape") for one in x)):
+        return [(f"{name}[{i}]", x[i], tensor) for i, tensor in enumerate(tensors)]
     if len(tensors) == 1 and not isinstance(x, Mapping):
         return [(name, x, tensors[0])]
-    is_list = isinstance(x, list | tuple) and isinstance(structure, list | tuple)
-    if is_list and len(x) == len(tensors):
-        return [(f"{name}[{i}]", x[i], tensor) for i, tensor in enumerate(tensors)]
     received = f"keys {list(x)}" if isinstance(x, Mapping) else type(x).__name__
     raise ValueError(f"`{name}` must hold the model's inputs, named {keys}. Received: {received}")
-
-
-def read_inputs(model: keras.Model, x: Any, name: str = "x") -> Any:
-    """Returns x as checked NumPy arrays, in the structure that the model takes."""
-    arrays = [_read_input(*match) for match in match_inputs(model, x, name)]
-    counts = [len(array) for array in arrays]
-    if len(set(counts)) > 1 or not counts[0]:
-        raise ValueError(
-            f"`{name}` must have at least one row, and equally many in each part. "
-            f"Received: {' and '.join(map(str, counts))} rows"
-        )
-    structure = symbolic_inputs(model)
-    if structure is None:
-        return dict(zip(sorted(x), arrays, strict=True)) if isinstance(x, Mapping) else arrays[0]
-    return keras.tree.pack_sequence_as(structure, arrays)
-
-
-def is_dataset(model: keras.Model, x: Any, y: Any = None) -> bool:
-    """Tells a stream of batches from arrays, which may be a list of one for each input."""
-    is_list = isinstance(x, list | tuple) and isinstance(symbolic_inputs(model), list | tuple)
-    is_inputs = is_list and len(model.inputs) > 1 and all(hasattr(part, "shape") for part in x)
-    return is_stream(x, y) and not is_inputs
-
-
-def input_names(model: keras.Model, x: Any, name: str = "x") -> list[Any]:
-    """Returns the column names, or None, of each of the model's inputs."""
-    return [column_names(value) for _, value, _ in match_inputs(model, x, name)]
-
-
-def sample_stream(
-    model: keras.Model, stream: Any, steps: int | None, verbose: Any, size: int = STREAM_SAMPLES
-) -> tuple[Batch, int]:
-    """Reads a stream once. Returns a sample of its rows as arrays, and its number of batches."""
-    last: list[Any] = []
-    count = 0
-
-    def batches() -> Iterator[Rows]:
-        nonlocal count
-        for x, y, weight in read_with_progress(stream, steps, verbose):
-            count += 1
-            last[:] = [read_inputs(model, x)]
-            parts = [part.reshape(len(part), -1) for part in keras.tree.flatten(last[0])]
-            if any(part.dtype.kind not in "biuf" for part in parts):
-                raise ValueError("A model with a text input must be given arrays.")
-            yield read_rows(np.concatenate(parts, 1, dtype=np.float32), y, weight)
-
-    rows = sample_rows(batches(), size)
-    shapes = [part.shape[1:] for part in keras.tree.flatten(last[0])]
-    parts = np.split(rows.x, np.cumsum([np.prod(shape, dtype=int) for shape in shapes])[:-1], 1)
-    arrays = [part.reshape(-1, *shape) for part, shape in zip(parts, shapes, strict=True)]
-    return (keras.tree.pack_sequence_as(last[0], arrays), rows.y, rows.weight), count
-
-
-def count_rows(inputs: Any) -> int:
-    """Returns the number of rows in a structure of arrays."""
-    return len(keras.tree.flatten(inputs)[0])
-
-
-def take_rows(inputs: Any, index: Any) -> Any:
-    """Indexes every array of a structure."""
-    return keras.tree.map_structure(lambda array: array[index], inputs)
 
 
 def _read_input(name: str, value: Any, tensor: Any) -> np.ndarray:
     if tensor is None:
         return read_features(value, name)
     if tensor.dtype == "string":
-        return to_numpy(value, name).astype(object)
+        text = to_numpy(value, name).astype(object)
+        return text[:, None] if text.ndim == 1 and tensor.shape[1:] == (1,) else text
     if len(getattr(value, "shape", ())) == 1 and tensor.shape[1:] in ((), (1,)):
         column = _read_numbers(name, to_numpy(value, name)[:, None], tensor.dtype)
         return column.reshape(-1, *tensor.shape[1:])
@@ -135,4 +134,6 @@ def _read_numbers(name: str, value: Any, dtype: str) -> np.ndarray:
         if (fractional := codes[codes % 1 != 0]).size:
             raise ValueError(f"`{name}` must hold integer codes. Received: {fractional[0]}")
     limits = np.iinfo(dtype)  # Wrapping round could turn a huge code into a valid one.
-    return np.where((codes < limits.min) | (codes > limits.max), limits.max, codes.astype(dtype))
+    with np.errstate(invalid="ignore"):
+        cast = codes.astype(dtype)
+    return np.where((codes < limits.min) | (codes > limits.max), limits.max, cast)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.stats import rankdata
 
-from keras_numembed.data.arrays import read_rows
+from keras_numembed.data.rows import read_rows
 from keras_numembed.data.targets import infer_task, is_one_hot
 from keras_numembed.plots import canvas
 from keras_numembed.plots.feature_axes import feature_panels
@@ -33,7 +33,7 @@ def plot_bins(
 
     Args:
         source: A layer with bins, or a model or a fitted estimator that has one.
-        x: Rows, as the source takes them. Only an estimator matches columns by name.
+        x: Rows, as the source takes them. One with a schema takes a raw table.
         y: Their target. Classes are drawn as shares.
         feature: A name or a position among the numerical features, or a list. By default, all.
         names: The numerical features' names, if neither `x` nor the source has them.
@@ -59,14 +59,15 @@ def plot_bins(
         column, on_frame = probe.x[:, index], panel.get_xaxis_transform()
         counts, bounds = _histogram(column[np.isfinite(column)].astype(float), *span[:, index])
         heights = np.append(counts, 0) * 0.9 / max(counts.max(), 1)
-        bounds, cuts = probe.shown(bounds, index), probe.shown(edges[index], index)
+        own: Any = np.empty(0, np.float32) if edges[index] is None else edges[index]
+        bounds, cuts = probe.shown(bounds, index), probe.shown(own, index)
         panel.fill_between(bounds, heights, step="post", color="0.85", lw=0, transform=on_frame)
         panel.vlines(cuts, 0, 1, color="0.25", lw=0.6, alpha=0.7, transform=on_frame)
         for target in targets.values():
             places, means = _local_means(column, target, span[:, index])
             panel.plot(probe.shown(places, index), means, ".-", markersize=4)
         panel.set_title(
-            f"{len(cuts) - 1} bin{'s' * (len(cuts) != 2)}", fontsize="small", loc="right"
+            f"{max(len(cuts) - 1, 0)} bin{'s' * (len(cuts) != 2)}", fontsize="small", loc="right"
         )
         write(panel.yaxis.label, label or "rows", 24)
         if not targets:

@@ -8,14 +8,13 @@ import keras
 import numpy as np
 
 from keras_numembed.arguments import check_count
-from keras_numembed.layers import edge_table
 from keras_numembed.layers.bin_encoding import BinEncoding
 from keras_numembed.layers.fourier_features import FourierFeatures
 from keras_numembed.layers.nlinear import NLinear
-from keras_numembed.models.tracing import sublayers
+from keras_numembed.layers.tracing import sublayers
 from keras_numembed.plots import canvas
 from keras_numembed.plots.feature_axes import feature_panels
-from keras_numembed.plots.probe import EmbeddingProbe
+from keras_numembed.plots.probe import EmbeddingProbe, binned_part, through
 
 _POINTS = 600
 
@@ -38,15 +37,18 @@ def plot_encoding(
         2
     """
     probe = EmbeddingProbe(source, x, names)
-    head = probe.binned or getattr(probe.layer, "stages", [probe.layer])[0]
-    counts = probe.binned and [len(edges) - 1 for edges in probe.binned.get_bin_edges()]
+    counts = [None if edges is None else len(edges) - 1 for edges in probe.own_edges()]
 
-    def encode(values: Any) -> Any:
-        if probe.binned is None:
-            return head(values)
-        if isinstance(head, BinEncoding):
-            return head.encode(values)
-        return edge_table.Bins(head.edges).fractions(values, head.clip)
+    def encode(values: Any, index: int) -> Any:
+        piece, place = probe.piece_of(index)
+        binned, values = binned_part(piece.layer), through(piece.before, values)
+        if binned is None:
+            outputs = getattr(piece.layer, "stages", [piece.layer])[0](values)
+        elif isinstance(binned, BinEncoding):
+            outputs = binned.encode(values)
+        else:
+            outputs = binned.bins.fractions(values, binned.clip)
+        return _one_feature(outputs, values, place)
 
     return _curves(probe, encode, "encoding", feature, ax, counts)
 
@@ -75,11 +77,9 @@ def plot_embedding(
     probe = EmbeddingProbe(source, x, names)
     following = _following_maps(source, probe.layer)
 
-    def embed(values: Any) -> Any:
-        values = probe.layer(values)
-        for layer in following:
-            values = layer(values)
-        return values
+    def embed(values: Any, index: int) -> Any:
+        outputs = through([probe.layer, *following], values)
+        return _one_feature(outputs, values, probe.positions[index])
 
     most = check_count("max_components", max_components)
     return _curves(probe, embed, "embedding", feature, ax, most=most)
@@ -99,11 +99,10 @@ def _curves(
         raise ValueError("Fourier features mix the features, so none has a curve of its own.")
     span = probe.span()
     grid = np.linspace(span[0], span[1], _POINTS, dtype=np.float32)
-    outputs = function(keras.ops.convert_to_tensor(probe.reaching(grid)))
-    curves = keras.ops.convert_to_numpy(keras.ops.cast(outputs, "float32")).reshape(*grid.shape, -1)
+    values = keras.ops.convert_to_tensor(probe.reaching(grid))
     chosen, axes = feature_panels(probe, feature, span, ax)
     for index, panel in zip(chosen, axes, strict=True):
-        lines = curves[:, index, : counts[index] if counts else None].T
+        lines = function(values, index)[:, : counts[index] if counts else None].T
         if most:
             lines = lines[np.argsort(-lines.std(axis=1), kind="stable")[:most]]
         shades = canvas.matplotlib("pyplot").get_cmap("viridis")(np.linspace(0, 0.9, len(lines)))
@@ -113,6 +112,12 @@ def _curves(
             )
         panel.set_ylabel(label)
     return canvas.returned(axes)
+
+
+def _one_feature(outputs: Any, inputs: Any, place: int) -> np.ndarray:
+    """Returns (rows, components) from a layer's outputs, flattened or not."""
+    outputs = keras.ops.convert_to_numpy(keras.ops.cast(outputs, "float32"))
+    return outputs.reshape(*inputs.shape, -1)[:, place]
 
 
 def _following_maps(source: Any, layer: keras.layers.Layer) -> list[keras.layers.Layer]:

@@ -9,13 +9,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from keras_numembed.binning.sorting import flip_negatives
 from keras_numembed.data.arrays import column_names, read_features
+from keras_numembed.data.schema import Feature, Schema
 from keras_numembed.estimators.base import NumEmbedEstimator
-from keras_numembed.layers.base import FeatureLayer
+from keras_numembed.layers import tracing
+from keras_numembed.layers.base import Piece
 from keras_numembed.layers.binned import BinnedLayer
-from keras_numembed.layers.rescaling import RescalingLayer
-from keras_numembed.models import tracing
-from keras_numembed.models.inputs import symbolic_inputs
-from keras_numembed.models.outputs import task_of
+from keras_numembed.models.inputs import schema_of, symbolic_inputs
+from keras_numembed.models.outputs import describe_outputs
 
 _TAIL, _TAIL_SCORE = 0.005, 2.576  # A long tail would squeeze the rest into a corner.
 _FAR = np.float32(1e30)
@@ -26,45 +26,62 @@ class EmbeddingProbe:
 
     Attributes:
         layer: The embedding.
-        names: Each feature's name.
+        names: Each numerical feature's name.
+        positions: Each one's place in the embedding's input.
         task: The task that the source's model implies, if any.
         x: The given rows' raw values, or None.
     """
 
     def __init__(self, source: Any, x: Any, names: Sequence[Any] | None) -> None:
-        self.quantities = None
         if isinstance(source, NumEmbedEstimator):
             check_is_fitted(source)
-            self.quantities = source.encoder_.numerical
-            x, source = None if x is None else source.encoder_.transform(x), source.model_
+            source = source.table_model_
         self.layer = _first_embedding(source)
         self.model = source if isinstance(source, keras.Model) else None
-        self.task = self.model and task_of(self.model)
-        x = x["numerical"] if isinstance(x, Mapping) and "numerical" in x else x
-        self.x = None if x is None else read_features(x)
+        end = describe_outputs(self.model).get(None) if self.model else None
+        self.task = end.task() if end else None
         if not self.layer.built and getattr(self.layer, "bin_edges", None) is not None:
             self.layer.build((None, len(self.layer.bin_edges)))
         if not self.layer.built:
             raise ValueError(f"`{self.layer.name}` is not built. Call `adapt` or train it first.")
-        count = self.layer.num_features
+        self._width = self.layer.num_features
+        self.positions = self._columns = list(range(self._width))
+        self.features: list[Feature] = []
+        if schema := schema_of(source) or schema_of(self.layer):
+            x = self._use_schema(schema, x)
+        x = x["numerical"] if isinstance(x, Mapping) and "numerical" in x else x
+        self.x, count = None if x is None else read_features(x), len(self.positions)
         if self.x is not None:
-            self.layer.check_columns(self.x.shape[-1])
-            self.x = self.x.reshape(-1, count)
+            if self.x.shape[-1] != self._width:
+                self.layer.check_columns(self.x.shape[-1])
+            self.x = self.x.reshape(-1, self._width)[:, self._columns]
         if names is None:
-            own = [one.name for one in self.quantities] if self.quantities else column_names(x)
+            own = [f.name if f.is_cycle else f.column.name for f in self.features] or column_names(
+                x
+            )
             names = [n if isinstance(n, str) else f"feature {n}" for n in own or range(count)]
         if isinstance(names, str) or len(names) != count:
             raise ValueError(f"`names` must name the {count} features. Received: {names!r}")
         self.names = list(names)
         self._check_path()
 
-    @property
-    def binned(self) -> BinnedLayer | None:
-        """The part of the embedding that has bins, if any does."""
-        return next((p for p in tracing.sublayers(self.layer) if isinstance(p, BinnedLayer)), None)
+    def piece_of(self, index: int) -> tuple[Piece, int]:
+        """Returns the part that embeds a feature, with bins if one has, and its place there."""
+        own = [one for one in self.layer.pieces() if self.positions[index] in one.features]
+        piece = next((one for one in own if binned_part(one.layer)), own[0])
+        return piece, list(piece.features).index(self.positions[index])
+
+    def own_edges(self) -> list[np.ndarray | None]:
+        """Returns each feature's edges as its layer holds them, or None if it has no bins."""
+        pieces = [self.piece_of(index) for index in range(len(self.names))]
+        layers = {id(piece.layer): binned_part(piece.layer) for piece, _ in pieces}
+        edges = {key: layer.get_bin_edges() for key, layer in layers.items() if layer}
+        return [edges[id(p.layer)][place] if id(p.layer) in edges else None for p, place in pieces]
 
     def reaching(self, raw: np.ndarray) -> np.ndarray:
         """Returns what the embedding gets for raw values of shape (rows, features)."""
+        given, raw = raw, np.zeros((len(raw), self._width), np.float32)
+        raw[:, self._columns] = given
         if self.model is None:
             return raw
         inputs, structure = raw, symbolic_inputs(self.model)
@@ -80,50 +97,73 @@ class EmbeddingProbe:
                 lambda t: raw if t is own[0] else np.zeros((len(raw), *t.shape[1:]), t.dtype),
                 structure,
             )
-        return tracing.values_reaching(self.model, inputs, [self.layer])[0]
+        return tracing.values_reaching(self.model, inputs, self.layer)
 
-    def edges(self) -> list[np.ndarray]:
+    def normalized(self, raw: np.ndarray) -> np.ndarray:
+        """Returns the values in which the edges are: after any normaliser inside the layer too."""
+        values = self.reaching(raw)
+        if schema_of(self.layer) is None:
+            return values
+        return keras.ops.convert_to_numpy(
+            through(self.layer.preparation(), values[:, self.positions])
+        )
+
+    def edges(self) -> list[np.ndarray | None]:
         """Returns each feature's edges as raw values."""
-        if self.binned is None:
+        edges = self.own_edges()
+        if all(one is None for one in edges):
             raise ValueError(
                 f"Only the Q and T kinds have bins, and `{self.layer.name}` is neither."
             )
-        edges = self.binned.get_bin_edges()
-        rows = np.arange(max(map(len, edges)))
-        raw = self._invert(np.stack([one[np.minimum(rows, len(one) - 1)] for one in edges], 1))
-        return [column[: len(one)] for column, one in zip(raw.T, edges, strict=True)]
+        filled = [np.zeros(1, np.float32) if one is None else one for one in edges]
+        rows = np.arange(max(map(len, filled)))
+        raw = self._invert(np.stack([one[np.minimum(rows, len(one) - 1)] for one in filled], 1))
+        return [
+            None if e is None else column[: len(e)] for column, e in zip(raw.T, edges, strict=True)
+        ]
 
     def span(self) -> np.ndarray:
         """Returns the raw values between which to draw each feature: shape (2, features)."""
-        ends = np.array([[-_TAIL_SCORE], [_TAIL_SCORE]], np.float32).repeat(len(self.names), 1)
+        usual = np.array([-_TAIL_SCORE, _TAIL_SCORE], np.float32)
+        ends = usual[:, None].repeat(len(self.names), 1)
         if self.x is not None:
             ends = np.transpose([_central(column[np.isfinite(column)]) for column in self.x.T])
-        elif self.binned is None:
-            ends = self._invert(ends)
-        elif np.array_equal(self.reaching(ends), ends):
-            ends = np.transpose([edges[[0, -1]] for edges in self.edges()])
         else:
-            least, most = np.transpose([edges[[0, -1]] for edges in self.binned.get_bin_edges()])
-            ends = self._invert(np.clip(ends, least, most))
+            outer = np.transpose([usual if e is None else e[[0, -1]] for e in self.own_edges()])
+            is_raw = np.array_equal(self.normalized(ends), ends)
+            ends = outer if is_raw else self._invert(np.clip(ends, *outer))
         is_point = ends[0] == ends[1]
         return ends + np.outer([-1, 1], is_point * np.maximum(abs(ends[0]) / 10, 0.5))
 
     def shown(self, raw: np.ndarray, index: int) -> np.ndarray:
         """Returns one feature's raw values in the table's units."""
-        if self.quantities is None:
+        if not self.features or self.features[index].is_cycle:
             return raw
-        values = self.quantities[index].shift.undo(raw)
-        if self.quantities[index].kind == "date":
-            return (values * 1000).astype("datetime64[ms]")
-        return values
+        column = self.features[index].column
+        values = column.shift.undo(raw)
+        return (values * 1000).astype("datetime64[ms]") if column.kind == "date" else values
+
+    def _use_schema(self, schema: Schema, x: Any) -> Any:
+        """Finds the numerical features among the inputs, and returns x encoded."""
+        self.features = schema.numerical
+        if schema is schema_of(self.layer):
+            self.positions = [i for i, one in enumerate(schema.features) if not one.cardinality]
+            self._columns = self.positions
+            return x if x is None or isinstance(x, np.ndarray) else schema.transform(x)
+        self._width = len(self.features)
+        for layer in self.model.layers if self.model else ():
+            if layer.name == "numerical_without_cycles":
+                self._columns = list(layer.positions)
+        self.features = [self.features[index] for index in self._columns]
+        return None if x is None else schema.model_inputs(schema.match(x))
 
     def _check_path(self) -> None:
         """Raises unless each value reaches the embedding by itself, through a rising function."""
         raw = np.random.default_rng(0).uniform(0, 2, (16, len(self.names))).astype(np.float32)
         order = raw.argsort(axis=0)
-        found = self.reaching(np.sort(raw, axis=0))
+        found = self.normalized(np.sort(raw, axis=0))
         is_alone = np.allclose(
-            np.take_along_axis(self.reaching(raw), order, 0), found, equal_nan=True
+            np.take_along_axis(self.normalized(raw), order, 0), found, equal_nan=True
         )
         if not is_alone or (np.diff(found, axis=0) < -1e-5).any():
             raise ValueError(
@@ -133,10 +173,10 @@ class EmbeddingProbe:
 
     def _invert(self, targets: np.ndarray) -> np.ndarray:
         """Undoes any rising normaliser, by bisection over the float32 numbers."""
-        if np.array_equal(self.reaching(targets), targets):
+        if np.array_equal(self.normalized(targets), targets):
             return targets
         far = np.broadcast_to(_FAR, targets.shape)
-        floor, ceiling = (self.reaching(sign * far) for sign in (-1, 1))
+        floor, ceiling = (self.normalized(sign * far) for sign in (-1, 1))
         targets = np.fmin(np.fmax(targets, floor), ceiling)
         low, high = (
             flip_negatives((sign * far).view(np.int32)).astype(np.int64) for sign in (-1, 1)
@@ -147,7 +187,7 @@ class EmbeddingProbe:
 
         while (high - low > 1).any():
             middle = (low + high) // 2
-            found = self.reaching(to_floats(middle))
+            found = self.normalized(to_floats(middle))
             is_past = (found >= targets) & ~(found <= floor)  # Passes a clipped lower end.
             low, high = np.where(is_past, low, middle), np.where(is_past, middle, high)
         raw = to_floats(high)
@@ -156,10 +196,22 @@ class EmbeddingProbe:
         return np.where(floor == ceiling, 0, raw)
 
 
+def binned_part(layer: Any) -> BinnedLayer | None:
+    """Returns the part of an embedding that has bins, if any does."""
+    return next((one for one in tracing.sublayers(layer) if isinstance(one, BinnedLayer)), None)
+
+
+def through(layers: Sequence[Any], values: Any) -> Any:
+    """Applies the layers in turn."""
+    for layer in layers:
+        values = layer(values)
+    return values
+
+
 def _first_embedding(source: Any) -> Any:
     if isinstance(source, keras.layers.Layer):
         for layer in tracing.sublayers(source):
-            if isinstance(layer, FeatureLayer) and not isinstance(layer, RescalingLayer):
+            if getattr(layer, "is_embedding", False) and layer.name != "target_embedding":
                 return layer
     received = "a model with none" if isinstance(source, keras.Model) else type(source).__name__
     raise ValueError(

@@ -7,116 +7,128 @@ epoch. Its engines for several devices also need batches that the device count d
 import functools
 import math
 import random
-import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import keras
 import numpy as np
 
-from keras_numembed.data.streams import Batch, iterate_batches
-from keras_numembed.models.inputs import take_rows
-from keras_numembed.training.problem import Split
+from keras_numembed.data.rows import Rows, map_arrays
+from keras_numembed.models.stream_batches import StreamCursor
 
 
 class Batches(keras.utils.PyDataset):
-    """Checked batches, each padded with weightless rows until `replicas` divides it."""
+    """Encoded batches, each padded with weightless rows until `replicas` divides it.
 
-    def __init__(self, sample: Split, count: int, replicas: int) -> None:
+    Attributes:
+        to_inputs: Gives a batch's input for `fit`.
+    """
+
+    is_encoded = True
+
+    def __init__(self, sample: Rows, count: int, replicas: int) -> None:
         super().__init__()
         self.count, self.replicas = count, replicas
-        self.mean_weight = 1.0 if sample.weight is None else sample.weight.mean()
+        self.mean_weight = map_arrays(lambda weight: weight.mean() or 1.0, sample.weight)
+        self.to_inputs: Callable[[Rows], Any] = lambda batch: batch.x
         self.epoch = 0
 
     def __len__(self) -> int:
         return self.count
 
-    def read(self, index: int) -> Split:
+    def read(self, index: int) -> Rows:
         """Returns one batch of the present epoch."""
         raise NotImplementedError
 
     def __getitem__(self, index: int) -> tuple[Any, ...]:
         batch = self.read(index)
-        x, y, rows = batch.x, batch.y, len(batch.y)
-        if batch.weight is None and self.replicas == 1:
-            return _with_text_as_tensors(x), y
-        weight = np.ones(rows) if batch.weight is None else batch.weight / self.mean_weight
+        rows, weight = len(batch), None
+        if batch.weight is not None:
+            weight = map_arrays(np.divide, batch.weight, self.mean_weight)
+        elif self.replicas > 1:
+            weight = map_arrays(lambda y: np.ones(rows), batch.y)
         if extra := -rows % self.replicas:
-            x, y = take_rows((x, y), np.arange(rows + extra) % rows)
-            weight = np.pad(weight, (0, extra)) * (rows + extra) / rows  # Keeps the mean loss.
-        return _with_text_as_tensors(x), y, weight.astype(np.float32)
+            batch = batch.take(np.arange(rows + extra) % rows)
+            # The factor keeps the mean loss.
+            weight = map_arrays(lambda w: np.pad(w, (0, extra)) * (rows + extra) / rows, weight)
+        return self.for_keras(batch, weight)
+
+    def for_keras(self, batch: Rows, weight: Any) -> tuple[Any, ...]:
+        """Returns (x, y) or (x, y, weight)."""
+        x = map_arrays(_text_as_tensor, self.to_inputs(batch))
+        if weight is None:
+            return x, batch.y
+        return x, batch.y, map_arrays(lambda w: w.astype(np.float32), weight)
 
 
 class ArrayBatches(Batches):
     """Batches of arrays, in an order that depends only on a seed and the epoch.
 
-    With `steps`, an epoch is that many full batches, which run on from one shuffle to the next.
+    With `steps`, an epoch is that many full batches, which run on from one pass to the next.
     """
 
     def __init__(
-        self, split: Split, size: int, replicas: int, *, shuffle: bool, steps: int | None = None
+        self, rows: Rows, size: int, replicas: int, *, shuffle: bool, steps: int | None = None
     ) -> None:
-        rows = len(split.y)
-        size = min(size, rows)
-        super().__init__(split, steps or math.ceil(rows / size), replicas)
-        self.split, self.size, self.rows_per_epoch = split, size, steps * size if steps else rows
+        count = len(rows)
+        size = min(size, count)
+        super().__init__(rows, steps or math.ceil(count / size), replicas)
+        self.rows, self.size, self.rows_per_epoch = rows, size, steps * size if steps else count
         seed = random.getrandbits(64)
-        self.order = functools.lru_cache(2)(
-            lambda turn: np.random.default_rng([seed, turn]).permutation(rows)
-        )
-        self.shuffle = shuffle
 
-    def read(self, index: int) -> Split:
+        def order(turn: int) -> np.ndarray:
+            rng = np.random.default_rng([seed, turn])
+            return rng.permutation(count) if shuffle else np.arange(count)
+
+        self.order = functools.lru_cache(2)(order)
+
+    def read(self, index: int) -> Rows:
         start = index * self.size
-        chosen: Any = slice(start, start + self.size)
-        if self.shuffle:
-            count = min(self.size, self.rows_per_epoch - start)
-            turn, start = divmod(self.epoch * self.rows_per_epoch + start, len(self.split.y))
-            chosen = self.order(turn)[start : start + count]
-            if len(chosen) < count:
-                chosen = np.concatenate([chosen, self.order(turn + 1)[: count - len(chosen)]])
-        weight = None if self.split.weight is None else self.split.weight[chosen]
-        return Split(take_rows(self.split.x, chosen), self.split.y[chosen], weight)
+        count = min(self.size, self.rows_per_epoch - start)
+        turn, start = divmod(self.epoch * self.rows_per_epoch + start, len(self.rows))
+        chosen = self.order(turn)[start : start + count]
+        if len(chosen) < count:
+            chosen = np.concatenate([chosen, self.order(turn + 1)[: count - len(chosen)]])
+        return self.rows.take(chosen)
 
 
 class StreamBatches(Batches):
-    """A stream's own batches, each passed through `check`. `fit` must ask for them in order.
+    """A stream's batches, each passed through `prepare`. `fit` must ask for them in order.
 
-    With `is_continuous`, an epoch starts where the last one stopped, and not at the stream's start.
+    Args:
+        size: Cuts each of the stream's chunks into batches of this many rows.
+        shuffle: Whether to shuffle a chunk before cutting it.
+        is_continuous: Whether an epoch starts where the last one stopped.
     """
 
     def __init__(
         self,
         stream: Any,
-        sample: Split,
+        prepare: Callable[..., Rows],
+        sample: Rows,
         count: int,
         replicas: int,
-        check: Callable[..., Split],
         *,
+        size: int | None = None,
+        shuffle: bool = False,
         is_continuous: bool = False,
     ) -> None:
         super().__init__(sample, count, replicas)
-        self.stream, self.check, self.is_continuous = stream, check, is_continuous
-        self._batches: Iterator[Batch] = iter(())
+        rng = np.random.default_rng(random.getrandbits(64))
 
-    def read(self, index: int) -> Split:
-        batch = next(self._batches, None) if index or self.is_continuous else None
-        if batch is None:
-            if isinstance(self.stream, keras.utils.PyDataset):  # Where it may reshuffle.
-                self.stream.on_epoch_end()
-                self.stream.on_epoch_begin()
-            self._batches = iterate_batches(self.stream, sys.maxsize)
-            batch = next(self._batches, None)
-        if batch is None:
-            raise ValueError(
-                "The dataset ran out of batches, and cannot be read again. A generator must last "
-                "for `steps_per_epoch` batches to adapt on, and as many in each epoch."
-            )
-        return self.check(*batch)
+        def convert(chunks: Iterator[Any]) -> Iterator[Rows]:
+            for chunk in chunks:
+                rows = prepare(*chunk)
+                order = rng.permutation(len(rows)) if size and shuffle else np.arange(len(rows))
+                for start in range(0, len(rows), size or len(rows)):
+                    yield rows.take(order[start : start + (size or len(rows))])
+
+        self.cursor, self.is_continuous = StreamCursor(stream, convert), is_continuous
+
+    def read(self, index: int) -> Rows:
+        return self.cursor.read(restart=not index and not self.is_continuous)
 
 
-def _with_text_as_tensors(inputs: Any) -> Any:
+def _text_as_tensor(part: np.ndarray) -> Any:
     """Keras takes no NumPy array of text from a `PyDataset`."""
-    return keras.tree.map_structure(
-        lambda part: keras.ops.convert_to_tensor(part) if part.dtype == object else part, inputs
-    )
+    return keras.ops.convert_to_tensor(part) if part.dtype == object else part

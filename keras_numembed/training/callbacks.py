@@ -1,9 +1,12 @@
 """The callbacks that `train` adds to `fit`."""
 
 import math
+import time
 from typing import Any
 
 import keras
+
+from keras_numembed.training.metrics import find_name
 
 
 class KeepBest(keras.callbacks.Callback):
@@ -22,6 +25,14 @@ class KeepBest(keras.callbacks.Callback):
         self.diverged_at: int | None = None
         self._weights: list[Any] | None = None
 
+    def on_train_begin(self, logs: Any = None) -> None:
+        self._weights = self.model.get_weights()
+
+    def add_alias(self, logs: dict[str, Any]) -> None:
+        """Reports the score under `monitor` too, if Keras has spelled its name another way."""
+        if name := find_name(self.monitor, logs):
+            logs[self.monitor] = logs[name]
+
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         if self.monitor not in logs:
             raise ValueError(
@@ -38,7 +49,8 @@ class KeepBest(keras.callbacks.Callback):
         elif self.patience is not None and epoch - self.best_epoch >= self.patience:
             self.model.stop_training = True
 
-    def on_train_end(self, logs: Any = None) -> None:
+    def restore(self) -> None:
+        """Gives the model its best weights, or else those that it began with."""
         if self._weights is not None:
             self.model.set_weights(self._weights)
         self._weights = None
@@ -69,3 +81,22 @@ class EpochProgress(keras.callbacks.Callback):
         elif keeper.patience is not None:
             self.bar.target = min(self.params["epochs"], keeper.best_epoch + 1 + keeper.patience)
         self.bar.update(epoch + 1, [(self.label, keeper.sign * keeper.best)])
+
+
+class Deadline(keras.callbacks.Callback):
+    """Ends the epoch, and with it the training, once `time.monotonic()` has passed `end`."""
+
+    async_safe = True  # It reads no result, so no step waits for the device.
+
+    def __init__(self, end: float) -> None:
+        super().__init__()
+        self.end = end
+
+    def set_model(self, model: keras.Model) -> None:
+        self._stopped = model  # On JAX, reading `self.model` would fetch every weight.
+
+    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+        if time.monotonic() >= self.end:
+            self._stopped.stop_training = True
+
+    on_epoch_end = on_train_batch_end

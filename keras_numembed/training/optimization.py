@@ -1,43 +1,70 @@
-"""The paper's optimizer, and compiling a model with it."""
+"""The paper's optimizer, or the user's."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import keras
 
 from keras_numembed.arguments import check_float, check_rate
-from keras_numembed.training.problem import Problem, Split
+from keras_numembed.data.diagnostics import warn
+
+_EPSILON, _LEARNING_RATE = 1e-8, 1e-3
 
 
 def make_optimizer(
-    learning_rate: Any = 1e-3,
+    model: keras.Model,
+    optimizer: Any = None,
+    *,
+    learning_rate: Any = None,
     weight_decay: float = 0.0,
     global_clipnorm: float | None = None,
     ema_momentum: float | None = None,
 ) -> keras.optimizers.Optimizer:
-    """Returns AdamW with the paper's epsilon."""
-    if not isinstance(learning_rate, keras.optimizers.schedules.LearningRateSchedule):
-        learning_rate = check_float("learning_rate", learning_rate)
-    options: dict[str, Any] = {"epsilon": 1e-8}
+    """Returns the optimizer that was given or named, or else AdamW with the paper's epsilon."""
+    options: dict[str, Any] = {}
+    if isinstance(learning_rate, keras.optimizers.schedules.LearningRateSchedule):
+        options["learning_rate"] = learning_rate
+    elif learning_rate is not None:
+        options["learning_rate"] = check_float("learning_rate", learning_rate)
+    if check_float("weight_decay", weight_decay, allow_zero=True):
+        options["weight_decay"] = float(weight_decay)
     if global_clipnorm is not None:
         options["global_clipnorm"] = check_float("global_clipnorm", global_clipnorm)
     if ema_momentum:
-        options |= {"use_ema": True, "ema_momentum": check_rate("ema_momentum", ema_momentum)}
-    if decay := check_float("weight_decay", weight_decay, allow_zero=True):
-        return keras.optimizers.AdamW(learning_rate, decay, **options)
-    return keras.optimizers.Adam(learning_rate, **options)  # The same, with less to compute.
+        options["ema_momentum"] = check_rate("ema_momentum", ema_momentum)
+    if isinstance(optimizer, keras.optimizers.Optimizer):
+        if options:
+            raise ValueError(f"Set {list(options)} on the `optimizer` itself, or pass its name.")
+        return optimizer
+    options["use_ema"] = bool(ema_momentum)
+    if optimizer is None:  # Adam is AdamW without decay, and has less to compute.
+        kind = keras.optimizers.AdamW if weight_decay else keras.optimizers.Adam
+        made = kind(**{"learning_rate": _LEARNING_RATE, "epsilon": _EPSILON, **options})
+    elif isinstance(optimizer, str | dict):
+        template = keras.optimizers.get(optimizer)
+        made = type(template).from_config({**template.get_config(), **options})
+    else:
+        raise ValueError(
+            f"`optimizer` must be a Keras optimizer or its name. Received: {optimizer!r}"
+        )
+    return decay_only_kernels(made, model) if weight_decay else made
 
 
-def compile_model(
-    model: keras.Model,
-    problem: Problem,
-    optimizer: keras.optimizers.Optimizer,
-    metrics: Sequence[Any],
-    training: Split | None = None,
-    **options: Any,
-) -> None:
-    """Compiles with the problem's loss and score, and with decay on the kernels alone."""
+def decay_only_kernels(optimizer: Any, model: keras.Model) -> Any:
+    """Exempts biases, norms, frequencies and the like from weight decay."""
     exempt = [weight for weight in model.trainable_weights if not weight.name.endswith("kernel")]
     optimizer.exclude_from_weight_decay(var_list=exempt)
-    loss, score = problem.loss_and_score(training)
-    model.compile(optimizer, loss, weighted_metrics=[score, *metrics], **options)
+    return optimizer
+
+
+def warn_of_dropped_optimizer(model: keras.Model) -> None:
+    """Warns if the user compiled the model with anything but a plain Adam."""
+    optimizer = model.optimizer if model.compiled else None
+    optimizer = getattr(optimizer, "inner_optimizer", optimizer)
+    if optimizer is None or getattr(optimizer, "epsilon", None) == _EPSILON:
+        return
+    config, plain = optimizer.get_config(), keras.optimizers.Adam().get_config()
+    if {**config, "name": ""} != {**plain, "name": ""}:
+        warn(
+            f"`train` compiles the model again, and drops its {type(optimizer).__name__}. "
+            "To keep it, pass it as `optimizer=`."
+        )

@@ -1,25 +1,31 @@
 """The hypermodel over the builders and `train`."""
 
+import contextlib
 import itertools
 import re
+import weakref
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import keras
 import keras_tuner
-from keras_tuner.errors import FailedTrialError, FatalValueError
+from keras_tuner.errors import FailedTrialError
 
 from keras_numembed.arguments import MAX_SEED, check_choice, check_int
-from keras_numembed.backends import is_out_of_memory, release_compiled_functions
+from keras_numembed.backends import release_compiled_functions
 from keras_numembed.data.diagnostics import warn
+from keras_numembed.data.schema import Schema
+from keras_numembed.layers.choices import NORMALIZATIONS
 from keras_numembed.layers.kinds import options_of
 from keras_numembed.models.builders import BUILDERS
-from keras_numembed.models.builders.scaffold import NORMALIZATIONS, Scaffold
+from keras_numembed.models.builders.constraints import check_backbone
+from keras_numembed.models.builders.scaffold import Scaffold
 from keras_numembed.models.builders.transformer import check_token_embedding
 from keras_numembed.training.callbacks import has_diverged
-from keras_numembed.training.optimization import compile_model, make_optimizer
-from keras_numembed.training.problem import Problem
+from keras_numembed.training.objective import Objective
+from keras_numembed.training.optimization import make_optimizer
 from keras_numembed.training.protocol import train
+from keras_numembed.training.randomness import borrowed_randomness
 from keras_numembed.tuning import manifest
 from keras_numembed.tuning.backbones import BACKBONES
 from keras_numembed.tuning.objective import Score
@@ -33,6 +39,7 @@ from keras_numembed.tuning.space import (
     make_embedding,
     searched_options,
 )
+from keras_numembed.tuning.trials import Trial
 
 _OPTIMIZER_OPTIONS = ("learning_rate", "weight_decay", "ema_momentum")
 
@@ -44,19 +51,22 @@ class NumEmbedHyperModel(keras_tuner.HyperModel):
     its arguments. To fix or narrow a hyperparameter, give the tuner `hyperparameters=`.
 
     Args:
-        num_numerical, task, output_dim, cardinalities, normalization: As in `build_mlp`.
+        num_numerical, task, output_dim, cardinalities, normalization: As in `build_mlp`. With a
+            `Schema`, the search and its models take raw tables.
+        loss, tweedie_power, monotonic_cst: As in `build_mlp`.
         backbone: `"mlp"`, `"resnet"`, `"transformer"` or `"tabm"`, or a list to choose among.
         embedding: A `NumericalEmbedding` name or None, or a list to choose among.
         embedding_options: Options of `NumericalEmbedding` for every trial, such as `encoding`.
         space: `"default"` suits tens of trials, and its defaults are the builders'. `"paper"`
             is the paper's, and `"paper-large"` its Transformer space from 200,000 rows.
-        metric: What to compare on the validation rows: by default the RMSE in the target's
-            units or the accuracy; else `"loss"` (for classes), a Keras metric or its name.
+        metric: What to compare on the validation rows: `"loss"`, a Keras metric or its name. By
+            default the RMSE under squared error, and else the loss. For classes without a schema
+            the default is the accuracy of the epoch with the best loss, ties going to the loss.
         direction: `"min"` or `"max"`, if the metric's name does not say.
         dtype_policy: Set again in each trial, since keras-tuner resets it. By default, the
             global policy at the time of this call.
-        seed: Seeds each trial's weights and batches, through `keras.utils.set_random_seed`.
-            None leaves them unseeded.
+        seed: Seeds each trial's weights and batches, and nothing else in the process. None leaves
+            them unseeded.
 
     Attributes:
         objective: The `keras_tuner.Objective` to give a tuner.
@@ -69,10 +79,10 @@ class NumEmbedHyperModel(keras_tuner.HyperModel):
 
     def __init__(
         self,
-        num_numerical: int,
+        num_numerical: int | Schema,
         *,
-        task: str = "regression",
-        output_dim: int = 1,
+        task: Any = None,
+        output_dim: Any = None,
         cardinalities: Sequence[int] = (),
         backbone: str | Sequence[str] = "mlp",
         embedding: Kinds = "PLR",
@@ -84,37 +94,54 @@ class NumEmbedHyperModel(keras_tuner.HyperModel):
         dtype_policy: str | None = None,
         seed: int | None = 0,
         name: str | None = None,
+        loss: Any = None,
+        tweedie_power: float = 1.5,
+        monotonic_cst: Any = None,
     ) -> None:
         super().__init__(name=name)
-        scaffold = Scaffold(num_numerical, task, output_dim, cardinalities)
+        scaffold = Scaffold(
+            num_numerical, task, output_dim, cardinalities, loss, tweedie_power, monotonic_cst
+        )
+        self.schema, head = scaffold.schema, scaffold.heads.get(None)
         self.model_arguments = {
-            "num_numerical": int(num_numerical),
-            "task": task,
-            "output_dim": scaffold.output_dim,
-            "cardinalities": scaffold.cardinalities,
+            "num_numerical": self.schema or len(scaffold.numerical),
+            "task": head.task if head else task,
+            "output_dim": head.output_dim if head else output_dim,
+            "cardinalities": [] if self.schema else scaffold.cardinalities,
             "normalization": check_choice("normalization", normalization, (*NORMALIZATIONS, None)),
         }
+        # A folder records these, so each is left out where it was not given.
+        if loss is not None:
+            self.model_arguments |= {"loss": loss, "tweedie_power": tweedie_power}
+        if scaffold.constraints:
+            self.model_arguments["monotonic_cst"] = scaffold.constraints
         self.backbones = check_names("backbone", backbone, tuple(BACKBONES))
+        for one in self.backbones if scaffold.constraints else ():
+            check_backbone(one)
         self.embedding_options = dict(embedding_options or {})
         self.embeddings = check_kinds(embedding, self.embedding_options)
-        if not num_numerical:
+        if not scaffold.numerical:
             self.embeddings = [NO_EMBEDDING]
         elif "transformer" in self.backbones:
             for kind in self.embeddings:
                 check_token_embedding(None if kind == NO_EMBEDDING else kind)
         self.space = check_choice("space", space, SPACES)
-        self.problem = Problem(task, scaffold.output_dim)
-        self.score = Score(self.problem, metric, direction)
+        with borrowed_randomness(0):  # The heads alone say what the trials will report.
+            heads = scaffold.finish(scaffold.flat_features(None, None, False, False), "heads")
+        self.goals = Objective.infer(heads)
+        self.score = Score(self.goals, metric, direction, prefers_loss=bool(self.schema))
         self.objective = self.score.objective
         self.dtype_policy = keras.dtype_policies.get(dtype_policy).name
         self._has_global_policy = dtype_policy is None
         self.seed = None if seed is None else check_int("seed", seed, 0, MAX_SEED)
+        self._seeds: Any = weakref.WeakKeyDictionary()
         self._last_built: tuple[Any, int] = (None, 0)
 
     def describe(self) -> dict[str, Any]:
         """Returns what a search folder must have been made with to be resumed."""
         return {
             **self.model_arguments,
+            **({"num_numerical": manifest.digest_schema(self.schema)} if self.schema else {}),
             "backbone": self.backbones,
             "embedding": self.embeddings,
             "embedding_options": self.embedding_options,
@@ -135,8 +162,12 @@ class NumEmbedHyperModel(keras_tuner.HyperModel):
     def build_seeded(self, hp: keras_tuner.HyperParameters, seed: int | None) -> keras.Model:
         """Returns the model for `hp` under the given seed."""
         values = self._values(hp)
-        if seed is not None:
-            keras.utils.set_random_seed(seed)
+        with _seeded(seed):
+            model = self._make_model(values)
+        self._seeds[model] = seed if seed is None else seed + MAX_SEED
+        return model
+
+    def _make_model(self, values: Mapping[str, Any]) -> keras.Model:
         backbone, policy = BACKBONES[values["backbone"]], keras.config.dtype_policy()
         keras.config.set_dtype_policy(self.dtype_policy)
         try:
@@ -155,8 +186,8 @@ class NumEmbedHyperModel(keras_tuner.HyperModel):
 
     def compile(self, model: keras.Model, **optimizer_options: Any) -> None:
         """Compiles a model so that `evaluate` reports the search's metric."""
-        optimizer = make_optimizer(**optimizer_options)
-        compile_model(model, self.problem, optimizer, self.score.extra_metrics())
+        arguments = self.goals.compile_arguments(self.score.extra_metrics())
+        model.compile(make_optimizer(model, **optimizer_options), **arguments)
 
     def fit(
         self,
@@ -171,47 +202,44 @@ class NumEmbedHyperModel(keras_tuner.HyperModel):
         if "batch_size" in values:
             kwargs["batch_size"] = values["batch_size"]
         kwargs = {**BACKBONES[values["backbone"]].training, **kwargs}
-        try:
-            self._check_arguments(x, y, kwargs)
-            history = train(
-                model,
-                x,
-                y,
-                **_optimizer_options(values),
-                metrics=[*self.score.extra_metrics(), *kwargs.pop("metrics", ())],
-                monitor=self.objective.name,
-                mode=self.objective.direction,
-                **kwargs,
-            )
-        except FloatingPointError as error:
-            raise FailedTrialError(str(error)) from None
-        except Exception as error:
-            if is_out_of_memory(error):
-                reason = " ".join(str(error).split())[:500]
-                raise FailedTrialError(f"The trial ran out of memory. {reason}") from None
-            if isinstance(error, ValueError | TypeError) and model.train_function is None:
-                raise FatalValueError(str(error)) from error  # Every trial would fail alike.
-            raise
+        trial, (monitor, mode) = Trial(kwargs.pop("callbacks", None)), self.score.monitor
+        own = trial.saver and trial.saver.objective
+        if own and own.name != self.objective.name and not hasattr(own, "objectives"):
+            monitor, mode = own.name, own.direction
+        if extra := self.score.extra_metrics():
+            kwargs["metrics"] = [*extra, *(kwargs.get("metrics") or ())]
+        is_bare = values["embedding"] == NO_EMBEDDING and len(self.embeddings) > 1
+        with trial.sorting_errors(may_suit_others=is_bare), _seeded(self._seeds.get(model)):
+            self._check_arguments(trial, x, y, kwargs)
+            options: dict[str, Any] = {
+                "monitor": monitor,
+                "mode": mode,
+                "callbacks": trial.callbacks,
+            }
+            history = train(model, x, y, **_optimizer_options(values), **options, **kwargs)
         if has_diverged({name: scores[-1] for name, scores in history.history.items()}):
             raise FailedTrialError(f"Training diverged in epoch {history.epoch[-1] + 1}.")
+        if monitor == self.score.monitor[0]:
+            self.score.settle(history.history)
+        trial.save(model, history.history)
         return history
 
-    def _check_arguments(self, x: Any, y: Any, kwargs: Mapping[str, Any]) -> None:
-        if kwargs.get("validation_data") is None:
-            raise ValueError("A search needs `validation_data` to compare its trials.")
+    def _check_arguments(self, trial: Trial, x: Any, y: Any, kwargs: Mapping[str, Any]) -> None:
+        if kwargs.get("validation_data") is None and not kwargs.get("validation_split"):
+            raise ValueError(
+                "A search needs `validation_data` or `validation_split` to compare trials."
+            )
+        if goal := self.goals.goals.get(None):
+            trial.check_objective(goal.make_metrics(kwargs.get("metrics") or ()))
         if searched := sorted(set(_OPTIMIZER_OPTIONS) & set(kwargs)):
             raise ValueError(
                 f"{searched} are searched. To fix one, give the tuner `hyperparameters=` with "
                 "`hp.Fixed(name, value)`."
             )
         # keras-tuner's own tuners reuse any folder. Their callback is the only way to find it.
-        for callback in kwargs.get("callbacks", ()):
-            if isinstance(tuner := getattr(callback, "tuner", None), keras_tuner.Tuner):
-                manifest.claim(
-                    tuner.project_dir,
-                    hypermodel=self.describe(),
-                    data=manifest.digest(x, y, kwargs),
-                )
+        if isinstance(trial.tuner, keras_tuner.Tuner):
+            data = manifest.digest(x, y, kwargs)
+            manifest.claim(trial.tuner.project_dir, hypermodel=self.describe(), data=data)
 
     def _values(self, hp: keras_tuner.HyperParameters) -> dict[str, Any]:
         choices = {"backbone": self.backbones, "embedding": self.embeddings}
@@ -244,3 +272,7 @@ class NumEmbedHyperModel(keras_tuner.HyperModel):
 
 def _optimizer_options(values: Mapping[str, Any]) -> dict[str, Any]:
     return {name: values[name] for name in _OPTIMIZER_OPTIONS if name in values}
+
+
+def _seeded(seed: int | None) -> Any:
+    return contextlib.nullcontext() if seed is None else borrowed_randomness(seed)

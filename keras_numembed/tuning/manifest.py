@@ -80,6 +80,11 @@ def digest(x: Any, y: Any, kwargs: Mapping[str, Any]) -> dict[str, str]:
     return {name: _hash(value, name == "validation_data") for name, value in named.items()}
 
 
+def digest_schema(schema: Any) -> str:
+    """Returns a short hash of a schema."""
+    return hashlib.sha256(json.dumps(schema.get_config()).encode()).hexdigest()[:16]
+
+
 def _hash(value: Any, is_parts: bool = False) -> str:
     if isinstance(value, Mapping):
         value, is_parts = [value[key] for key in sorted(value)], True
@@ -88,7 +93,10 @@ def _hash(value: Any, is_parts: bool = False) -> str:
     elif hasattr(value, "shape") or isinstance(value, list | tuple | int | float | str):
         array = to_numpy(value, "data")
         is_numeric = array.dtype.kind in "biuf"  # Hashed as the model reads it.
-        content = np.ascontiguousarray(array, np.float32 if is_numeric else str).tobytes()
+        if is_numeric or not any(isinstance(cell, str) for cell in array.flat):
+            content = np.ascontiguousarray(array, np.float32 if is_numeric else str).tobytes()
+        else:  # An array of text would pad every cell to the longest.
+            content = "\0".join(map(str, array.flat)).encode(errors="replace")
     else:
         content = type(value).__name__.encode()  # A dataset cannot be read without using it up.
     return hashlib.sha256(content).hexdigest()[:16]

@@ -7,9 +7,11 @@ import keras
 import keras_tuner
 import numpy as np
 
-from keras_numembed.training.problem import Problem, score_name
-from keras_numembed.training.protocol import direction_of
+from keras_numembed.training.goal import Goal, score_name
+from keras_numembed.training.metrics import direction_of
+from keras_numembed.training.objective import Objective
 
+_TIE_BREAK = 1e-7  # Less than one row in any validation set.
 # By default, Keras's AUC is coarser than the gaps between good trials, and its F1 score takes a
 # single probability for a certain 1.
 _BY_NAME = {
@@ -19,38 +21,58 @@ _BY_NAME = {
 
 
 class Score:
-    """A validation metric: the task's own, the loss, or any Keras metric."""
+    """A validation metric: the task's own, the loss, or any Keras metric.
 
-    def __init__(self, problem: Problem, metric: Any, direction: str | None) -> None:
-        self.config = None
-        if metric is None or metric == score_name(problem.task):
-            self.name = score_name(problem.task)
-        elif metric in ("loss", "log_loss") and problem.task != "regression":
+    Attributes:
+        monitor: What picks a trial's best epoch, and its direction. Where accuracy was not asked
+            for, that is the loss, which also settles ties between trials.
+    """
+
+    def __init__(
+        self, objective: Objective, metric: Any, direction: str | None, prefers_loss: bool
+    ) -> None:
+        self.config, found, goal = None, None, objective.goals.get(None)
+        if metric is None:
+            self.name = objective.monitor.removeprefix("val_") if prefers_loss else objective.score
+        elif metric == "loss" or (metric == "log_loss" and goal and goal.task != "regression"):
             self.name = "loss"
+        elif goal is None:
+            raise ValueError(f"With several outputs, `metric` must be 'loss'. Received: {metric!r}")
+        elif metric == score_name(goal.task):
+            self.name = metric
         else:
-            found = _find_metric(problem, metric)
+            found = _find_metric(goal, metric)
             # Keras numbers repeated names, which would make a rerun look like another search.
             name = metric.lower() if isinstance(metric, str) else found.name
             self.name = re.sub(r"_\d+$", "", name)
             self.kind, self.config = type(found), {**found.get_config(), "name": self.name}
-        monitor = f"val_{self.name}"
-        self.objective = keras_tuner.Objective(
-            monitor, direction_of(monitor, direction, argument="direction")
-        )
+        name = f"val_{self.name}"
+        direction = direction_of(name, direction, found, argument="direction")
+        self.objective = keras_tuner.Objective(name, direction)
+        is_by_loss = metric is None and self.name == "accuracy"
+        self.monitor = ("val_loss", "min") if is_by_loss else (name, direction)
+
+    def settle(self, history: dict[str, list[float]]) -> None:
+        """Makes the objective's best entry that of the epoch whose weights `train` kept."""
+        if self.monitor[0] != self.objective.name:
+            scores, best = history[self.objective.name], int(np.argmin(history["val_loss"]))
+            score = scores[best] - _TIE_BREAK * history["val_loss"][best]
+            scores[:] = np.minimum(scores, np.nextafter(score, -np.inf)).tolist()
+            scores[best] = score
 
     def extra_metrics(self) -> list[keras.metrics.Metric]:
         """Returns a new copy of the metric, unless `train` reports it anyway."""
         return [] if self.config is None else [self.kind.from_config(dict(self.config))]
 
 
-def _find_metric(problem: Problem, metric: Any) -> keras.metrics.Metric:
+def _find_metric(goal: Goal, metric: Any) -> keras.metrics.Metric:
     """Returns the metric, if it can score the task's labels and predictions."""
     refusal = (
-        f"`metric` must be a Keras metric that suits task={problem.task!r}, or its name, or, for "
-        f"classes, 'loss'. Received: metric={metric!r}"
+        f"`metric` must be a Keras metric that suits task={goal.task!r}, or its name, or "
+        f"'loss'. Received: metric={metric!r}"
     )
-    predictions = np.full((3, problem.units), 0.5, "float32")
-    labels = np.zeros(3 if problem.task == "multiclass" else predictions.shape, "float32")
+    predictions = np.full((3, 1 if goal.end.has_quantiles else goal.units), 0.5, "float32")
+    labels = np.zeros(3 if goal.task == "multiclass" else predictions.shape, "float32")
     try:
         found = keras.metrics.get(_BY_NAME.get(str(metric).lower(), metric))
         if not isinstance(found, keras.metrics.Metric):
@@ -58,6 +80,6 @@ def _find_metric(problem: Problem, metric: Any) -> keras.metrics.Metric:
         type(found).from_config(found.get_config()).update_state(labels, predictions)
     except Exception as error:  # Each backend has its own error for shapes that do not fit.
         raise ValueError(refusal) from error
-    if problem.task == "regression" and re.search("accuracy|auc|precision|recall|f1", found.name):
+    if goal.task == "regression" and re.search("accuracy|auc|precision|recall|f1", found.name):
         raise ValueError(refusal)
     return found

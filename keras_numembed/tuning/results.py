@@ -4,9 +4,8 @@ from pathlib import Path
 from typing import Any
 
 import keras_tuner
+import pandas as pd
 from keras_tuner.engine.trial import Trial, TrialStatus
-
-from keras_numembed.extras import require
 
 REASON_FILE = "reason.txt"
 _ALL = 2**31 - 1
@@ -21,7 +20,6 @@ def results_table(tuner: keras_tuner.Tuner) -> Any:
     Args:
         tuner: Any keras-tuner tuner.
     """
-    pandas = require("pandas", "`results_table`", "tuning")
     objective, rows = tuner.oracle.objective.name, []
     for trial in tuner.oracle.get_best_trials(_ALL):
         row = {"trial": trial.trial_id, "status": trial.status, **trial.hyperparameters.values}
@@ -32,7 +30,7 @@ def results_table(tuner: keras_tuner.Tuner) -> Any:
     names = [hp.name for hp in tuner.oracle.get_space().space]
     others = [name for row in rows for name in row if name != "reason"]
     columns = dict.fromkeys(["trial", "status", objective, "best_epoch", *names, *others, "reason"])
-    return pandas.DataFrame(rows, columns=list(columns)).astype({"best_epoch": "Int64"})
+    return pd.DataFrame(rows, columns=list(columns)).astype({"best_epoch": "Int64"})
 
 
 def finished_trials(tuner: keras_tuner.Tuner, count: int) -> list[Trial]:

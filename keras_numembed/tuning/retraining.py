@@ -7,10 +7,11 @@ import keras
 import keras_tuner
 
 from keras_numembed.arguments import check_count
+from keras_numembed.data.rows import Rows
 from keras_numembed.models.ensembling import ensemble
-from keras_numembed.models.inputs import is_dataset
-from keras_numembed.training.batches import Batches
-from keras_numembed.training.sources import Source
+from keras_numembed.models.inputs import is_dataset, read_inputs, schema_of
+from keras_numembed.training.objective import Objective
+from keras_numembed.training.sources import RowSource
 from keras_numembed.tuning.hypermodel import NumEmbedHyperModel
 from keras_numembed.tuning.results import finished_trials
 
@@ -65,12 +66,10 @@ def retrain(
         )
     hp = finished_trials(tuner, 1)[0].hyperparameters
 
-    def read(model: keras.Model, data: Any, name: str) -> Batches:
-        source, problem = Source.held_out(model, data, f"{name}_data"), hypermodel.problem
-        columns = source.rows[0] if is_dataset(model, x, y) else x
-        return source.batches(
-            model, problem, problem.read_held_out(model, source.rows, name, columns)
-        )
+    def read(model: keras.Model, data: Any, name: str) -> RowSource:
+        names = None if is_dataset(model, x, y) or schema_of(model) else read_inputs(model, x).names
+        source = RowSource(Rows(None, names=names)).held_out(model, data, name)
+        return source.checked(hypermodel.goals, f"{name} ")
 
     first_seed = (hypermodel.seed or 0) + 1
     models: list[keras.Model] = []
@@ -82,9 +81,12 @@ def retrain(
         hypermodel.fit(hp, model, x, y, validation_data=validation_data, **kwargs)
         models.append(model)
     average = ensemble(models)
-    hypermodel.compile(average)
+    objective = Objective.infer(models[0])
+    arguments = objective.compile_arguments(hypermodel.score.extra_metrics())
+    average.compile(**arguments | {"loss": models[0].loss})  # In the training rows' units.
 
-    def score(model: keras.Model, batches: Batches) -> float:
+    def score(model: keras.Model, source: RowSource) -> float:
+        batches = source.held_out_batches(model, objective)
         logs = model.evaluate(batches, return_dict=True, verbose=0)
         return float(logs[hypermodel.score.name])
 

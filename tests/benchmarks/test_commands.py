@@ -14,8 +14,11 @@ def test_the_device_check_passes_on_the_cpu(capsys, monkeypatch):
     assert output.startswith("Device: ") and "| tree bins" in output and "Passed on" in output
 
 
-def test_the_demo_prints_its_table():
-    output = run_python(ROOT / "examples" / "quickstart.py", "--epochs", 1)
+def test_the_demo_prints_its_table(tmp_path):
+    output = run_python(
+        ROOT / "examples" / "quickstart.py", "--epochs", 1, "--output", tmp_path / "demo.keras"
+    )
+    assert "demo.keras gives [" in output
     rows = [line.split() for line in output.split("test rmse")[1].splitlines()[1:4]]
     assert [row[0] for row in rows] == ["MLP", "MLP-PLR", "MLP-T-LR"]
     assert all(0 < float(row[1]) < 0.3 for row in rows)

@@ -13,11 +13,10 @@ import keras_numembed as kne
 from tests.estimators.tables import SMALL, messy
 from tests.helpers import table
 
-EXPECTED_FAILURES = {
-    "check_sample_weight_equivalence_on_dense_data": (
-        "A repeated row falls in other batches than a weighted one, so the steps differ."
-    ),
-}
+EXPECTED_FAILURES = dict.fromkeys(
+    [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")],
+    "A repeated row falls in other batches than a weighted one, so the steps differ.",
+)
 CHECKED = {**SMALL, "max_steps": 24, "learning_rate": 0.05}
 
 

@@ -71,7 +71,8 @@ def expected(model):
 def test_every_public_layer_has_a_case():
     public = (getattr(kne, name) for name in kne.__all__ if name[0].isupper())
     layers = {kind for kind in public if issubclass(kind, keras.layers.Layer)}
-    assert layers <= {kind for kind, _ in CASES.values()}
+    with_a_schema = {kne.TableEmbedding, kne.TableModel}  # In tests/tables.
+    assert layers - with_a_schema <= {kind for kind, _ in CASES.values()}
 
 
 @every_case
@@ -100,6 +101,15 @@ def test_leading_axes_are_kept(model, expected):
     found = keras.Model(inputs, outputs).predict_on_batch(X.reshape(20, 10, 3))
     assert all(output.shape[:2] == (20, 10) for output in found.values())
     assert_same({name: y.reshape(200, *y.shape[2:]) for name, y in found.items()}, expected)
+
+
+@every_case
+def test_a_mask_passes_through(name, model):
+    masked = keras.layers.Masking()(keras.Input((None, 3)))
+    layer, mask = model.get_layer(name), masked._keras_mask
+    assert layer.supports_masking and layer.compute_mask(masked, mask) is mask
+    if name != "nlinear":
+        assert layer(masked)._keras_mask.shape == (None, None)
 
 
 def test_zero_rows_give_an_empty_result(model, expected):

@@ -31,6 +31,9 @@ FRAME = pd.DataFrame(
         "when": pd.date_range("2024-01-01", periods=64),
     }
 )
+WIDE_FRAME = pd.concat([FRAME.assign(other=X[:, 1])] * 2).assign(
+    street=[f"s{n % 40}" for n in range(128)]
+)
 SEARCH = {"validation_data": (X, Y), "epochs": 1, "verbose": 0}
 TARGETS = {"regression": Y, "binary": (Y > 0.5).astype("int32")}
 ESTIMATOR = {"max_steps": 4, "random_state": 0, "verbose": 0}
@@ -79,6 +82,26 @@ def build_with_every_layer():
         if hasattr(layer, "adapt") and not layer.is_adapted:
             layer.adapt(X, Y)
     return model
+
+
+def build_for_a_table():
+    """Returns a trained model with a schema, two outputs and the layers that those bring."""
+    y = {
+        "amount": np.tile(Y, 2) + np.float64(1e9),
+        "kind": np.where(np.tile(Y, 2) > 0, "yes", "no"),
+    }
+    schema = kne.Schema.infer(WIDE_FRAME, y)
+    recipe = kne.Recipe(
+        max_steps=2, backbone_options=ESTIMATOR["backbone_options"], embedding={"size": None}
+    )
+    model = recipe.build(schema, loss={"amount": "quantile"}, monotonic_cst={"when": 1})
+    recipe.train(model, WIDE_FRAME, y, verbose=0)
+    return model
+
+
+def predict_table(model):
+    found = model.predict_quantiles(WIDE_FRAME, [0.2, 0.7])
+    return np.hstack([found["amount"] - 1e9, found["kind"]])
 
 
 def signatures():
@@ -144,6 +167,16 @@ def main():
     tuner = make_tuner(folder, max_trials=1)
     tuner.search(X, Y, **SEARCH)
     predictions["search"] = tuner.get_best_models()[0].predict_on_batch(X)[:4]
+    model = build_for_a_table()
+    model.save(folder / "table.keras")
+    predictions["table"] = predict_table(model)[:4]
+    embedding = kne.TableEmbedding(model.schema, embedding_dim=2, embedding="L")
+    embedding.adapt(WIDE_FRAME)
+    keras.Sequential([keras.Input((model.schema.num_features,)), embedding]).save(
+        folder / "table_embedding.keras"
+    )
+    predictions["table_embedding"] = values(embedding(WIDE_FRAME))[:4]
+
     np.savez(folder / "predictions.npz", **predictions)
     np.savez(folder / "more_predictions.npz", **store_more(folder))
     (folder / "signatures.json").write_text(json.dumps(signatures(), indent=1) + "\n")

@@ -9,10 +9,11 @@ import numpy as np
 import pytest
 
 import keras_numembed as kne
-from keras_numembed.models.tracing import sublayers
+from keras_numembed.layers.tracing import sublayers
 from tests.helpers import values
 from tests.saved import make
 
+NOW_NONE = ("task", "output_dim", "learning_rate", "max_categories")
 RELEASES = sorted(path.parent for path in make.HERE.glob("*/predictions.npz"))
 
 
@@ -35,7 +36,17 @@ def test_every_layer(folder):
             for name, kind in keras.saving.get_custom_objects().items()
             if name.startswith("keras_numembed>") and issubclass(kind, keras.layers.Layer)
         }
-        assert registered <= {type(layer) for layer in sublayers(model)}
+        models = [keras.saving.load_model(path, compile=False) for path in folder.glob("*.keras")]
+        assert registered <= {type(layer) for one in models for layer in sublayers(one)}
+
+
+@pytest.mark.parametrize("folder", RELEASES[1:], ids=lambda folder: folder.name)
+def test_models_with_a_schema(folder):
+    assert_same(
+        folder, "table", make.predict_table(keras.saving.load_model(folder / "table.keras"))
+    )
+    (layer,) = keras.saving.load_model(folder / "table_embedding.keras").layers
+    assert_same(folder, "table_embedding", values(layer(make.WIDE_FRAME)))
 
 
 def test_weights_and_a_trained_model(folder):
@@ -44,7 +55,7 @@ def test_weights_and_a_trained_model(folder):
     assert_same(folder, "weights", model.predict_on_batch(make.X))
     trained = keras.saving.load_model(folder / "trained.keras")
     assert_same(folder, "trained", trained.predict_on_batch(make.X))
-    assert values(trained.optimizer.iterations) == 1
+    assert values(trained.optimizer.iterations) == 1 and trained.loss.deviations
 
 
 def test_estimators(folder):
@@ -93,9 +104,26 @@ def test_public_signatures_only_gain_optional_keywords(folder):
     present = make.signatures()
     for name, signature in json.loads((folder / "signatures.json").read_text()).items():
         old, new = signature.split(", "), present[name].split(", ")
+        # `X` is also `x`, and a default that became None is tested to mean what it did.
+        new = ["x" if parameter == "X" and "x" in old else parameter for parameter in new]
+        by_name = {parameter.partition("=")[0]: parameter for parameter in old if "=" in parameter}
+        new = [
+            by_name.get(p[:-5], p) if p[:-5] in NOW_NONE and p.endswith("=None") else p for p in new
+        ]
         added = [parameter for parameter in new if parameter not in old]
         assert [parameter for parameter in new if parameter in old] == old, name
         keywords = new[new.index("*") :] if "*" in new else []
         assert all(p == "*" or (p in keywords and "=" in p) for p in added), name
     if folder == RELEASES[-1]:
         assert list(present) == list(json.loads((folder / "signatures.json").read_text()))
+
+
+def test_the_defaults_that_became_none_mean_what_they_did():
+    def trained(build, fit):
+        keras.utils.set_random_seed(0)
+        model = kne.build_mlp(3, embedding="L", hidden_dims=[4], **build)
+        kne.train(model, make.X, make.Y, epochs=1, verbose=0, **fit)
+        return values(model(make.X))
+
+    old = trained({"task": "regression", "output_dim": 1}, {"learning_rate": 1e-3})
+    np.testing.assert_array_equal(trained({}, {}), old)

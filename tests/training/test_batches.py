@@ -8,8 +8,8 @@ import pytest
 from sklearn.metrics import root_mean_squared_error
 
 import keras_numembed as kne
+from keras_numembed.data.rows import Rows
 from keras_numembed.training.batches import ArrayBatches
-from keras_numembed.training.problem import Split
 from tests.helpers import table, values
 
 X, Y = table(300)
@@ -69,7 +69,7 @@ def test_an_endless_generator_with_a_moving_average():
 
 @pytest.mark.parametrize("steps", [None, 3])
 def test_each_pass_has_every_row_once_in_a_new_order(steps):
-    batches = ArrayBatches(Split(X, np.arange(300), None), 64, 1, shuffle=True, steps=steps)
+    batches = ArrayBatches(Rows(X, np.arange(300), None), 64, 1, shuffle=True, steps=steps)
     rows = []
     for batches.epoch in range(4):
         rows += [row for index in range(len(batches)) for row in batches[index][1]]

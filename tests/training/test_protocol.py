@@ -5,8 +5,9 @@ import pytest
 from sklearn.metrics import accuracy_score, root_mean_squared_error
 
 import keras_numembed as kne
-from keras_numembed.training.optimization import compile_model, make_optimizer
-from keras_numembed.training.problem import Problem
+from keras_numembed.data.rows import Rows
+from keras_numembed.training.objective import Objective
+from keras_numembed.training.optimization import make_optimizer
 from tests.helpers import table, values
 
 X, Y = table(512)
@@ -50,7 +51,8 @@ def test_classes_from_probabilities_or_logits(task, is_own):
         encoding = kne.PiecewiseLinearEncoding(8, flatten=True)
         model = keras.Sequential([encoding, keras.layers.Dense(units)])
     validation = (VAL_X, val_y if task == "binary" else np.eye(3)[val_y])
-    history = kne.train(model, X, y, validation_data=validation, **QUICK | {"learning_rate": 0.1})
+    options = QUICK | {"learning_rate": 0.1, "monitor": "val_accuracy"}
+    history = kne.train(model, X, y, validation_data=validation, **options)
     outputs = values(model(VAL_X))
     labels = outputs.argmax(1) if units > 1 else outputs[:, 0] > (0 if is_own else 0.5)
     assert max(history.history["val_accuracy"]) == pytest.approx(accuracy_score(val_y, labels))
@@ -83,7 +85,7 @@ def test_it_adapts_only_what_is_unadapted_and_only_on_training_rows():
 @pytest.mark.parametrize("kind", ["PLR", "LR"])
 def test_only_kernels_decay(kind):
     model = kne.build_transformer(3, cardinalities=[2], embedding=kind, embedding_dim=8)
-    compile_model(model, Problem("regression", 1), make_optimizer(0.1, 1.0), [])
+    model.compile(make_optimizer(model, learning_rate=0.1, weight_decay=1.0))
     weights = model.trainable_weights
     for weight in weights:
         weight.assign(np.ones(weight.shape))
@@ -163,7 +165,7 @@ def test_probabilities_are_recognised_or_asked_about():
     def from_logits(end, given=None):
         inputs = keras.Input((3,))
         model = keras.Model(inputs, end(keras.layers.Dense(1)(inputs)))
-        return Problem.infer(model, X, Y > 0, None, given).from_logits
+        return Objective.infer(model, Rows(X, Y > 0), from_logits=given).goals[None].from_logits
 
     assert from_logits(keras.layers.Flatten())
     assert not from_logits(keras.ops.sigmoid)
@@ -185,3 +187,45 @@ def test_a_model_with_a_text_input():
     x = {"size": X, "city": np.where(Y > 0.5, "a", "b")[:, None]}
     losses = kne.train(model, x, Y, **QUICK).history["loss"]
     assert losses[-1] < losses[0] / 2
+
+
+def test_an_interrupt_leaves_the_best_weights():
+    class Spoil(keras.callbacks.Callback):
+        def on_epoch_end(self, epoch, logs=None):
+            scores.append(logs["val_rmse"])
+            self.model.optimizer.learning_rate = 0.02 if epoch < 2 else 3.0
+
+        def on_train_batch_end(self, batch, logs=None):
+            assert np.isfinite(values(self.model.get_layer("head").bias)).all()
+            if len(scores) == 5 and batch == 1:
+                raise KeyboardInterrupt
+
+    model, scores = kne.build_tabm(3, embedding="L", num_members=2, block_dim=8), []
+    with pytest.raises(KeyboardInterrupt):
+        kne.train(model, X, Y, validation_data=(VAL_X, VAL_Y), callbacks=[Spoil()], **QUICK)
+    rmse = root_mean_squared_error(VAL_Y, model.predict(VAL_X, verbose=0))
+    assert rmse == pytest.approx(min(scores), rel=1e-4) and rmse < scores[-1]
+
+
+def test_an_unbuilt_subclassed_model():
+    class Mine(keras.Model):
+        def __init__(self):
+            super().__init__()
+            self.encoding = kne.PiecewiseLinearEncoding(8, flatten=True)
+            self.head = keras.layers.Dense(1)
+
+        def call(self, x):
+            return self.head(self.encoding(x))
+
+    kne.adapt(adapted := Mine(), X)
+    assert adapted.encoding.is_adapted
+    scores = kne.train(Mine(), X, Y, **QUICK).history["rmse"]
+    assert scores[-1] < scores[0] / 2
+
+
+def test_a_repeated_category_moves_its_vector_by_at_most_the_rate():
+    model = kne.build_transformer(0, cardinalities=[2], embedding_dim=8, num_blocks=1, ffn_dim=2)
+    table = model.get_layer("categories").embeddings
+    before = values(table).copy()
+    kne.train(model, np.zeros((128, 1), int), Y[:128], learning_rate=0.01, epochs=1, verbose=0)
+    assert 0.005 < abs(values(table) - before).max() <= 0.01001

@@ -1,10 +1,7 @@
-"""Category tokens, for the Transformer."""
+"""Category tokens, for the Transformer and `TableEmbedding`."""
 
 from collections.abc import Sequence
 from typing import Any
-
-import numpy as np
-from keras import ops
 
 from keras_numembed.arguments import check_int
 from keras_numembed.layers.base import FanUniform, Shape, Tensor, register
@@ -18,31 +15,45 @@ class CategoricalEmbedding(CategoricalLayer):
     Args:
         cardinalities: Each feature's number of categories.
         embedding_dim: The length of each vector.
+        kernel_regularizer, bias_regularizer: As in `Dense`. The kernel is the vectors.
 
     Shapes:
         (..., features) to (..., features, embedding_dim).
     """
 
-    def __init__(self, cardinalities: Sequence[int], *, embedding_dim: int, **kwargs: Any) -> None:
+    def __init__(
+        self,
+        cardinalities: Sequence[int],
+        *,
+        embedding_dim: int,
+        kernel_regularizer: Any = None,
+        bias_regularizer: Any = None,
+        **kwargs: Any,
+    ) -> None:
         super().__init__(cardinalities, **kwargs)
+        self.set_regularizers(kernel_regularizer, bias_regularizer)
         self.embedding_dim = check_int("embedding_dim", embedding_dim)
 
     def build(self, input_shape: Shape) -> None:
         width = self.embedding_dim
         self.embeddings = self.add_weight(
-            name="embeddings", shape=(sum(self.cardinalities), width), initializer=FanUniform(width)
+            name="embeddings",
+            shape=(sum(self.cardinalities), width),
+            initializer=FanUniform(width),
+            regularizer=self.kernel_regularizer,
         )
         self.bias = self.add_weight(
-            name="bias", shape=(len(self.cardinalities), width), initializer=FanUniform(width)
+            name="bias",
+            shape=(len(self.cardinalities), width),
+            initializer=FanUniform(width),
+            regularizer=self.bias_regularizer,
         )
 
     def call(self, inputs: Tensor) -> Tensor:
-        counts = np.array([self.cardinalities], "int32")  # As a vector, LiteRT takes it for a bias.
-        codes = ops.cast(inputs, "int32")
-        is_known = ops.logical_and(codes >= 0, ops.less(codes, counts))
-        rows = ops.add(ops.where(is_known, codes, 0), np.cumsum(counts, 1, dtype="int32") - counts)
-        vectors = ops.take(self.embeddings, rows, axis=0)
-        return vectors * ops.cast(ops.expand_dims(is_known, -1), vectors.dtype) + self.bias
+        return self.look_up(self.embeddings, inputs) + self.bias
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return (*input_shape, self.embedding_dim)
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "embedding_dim": self.embedding_dim}

@@ -2,16 +2,19 @@
 
 from keras import ops
 
-from keras_numembed.layers.base import ConfiguredLayer, FanUniform, Shape, Tensor, register
+from keras_numembed.layers.base import BaseLayer, FanUniform, Shape, Tensor, register
 
 
 @register
-class ClassToken(ConfiguredLayer):
+class ClassToken(BaseLayer):
     """Puts one learned token before the others.
 
     Shapes:
         (rows, tokens, width) to (rows, 1 + tokens, width).
     """
+
+    def compute_mask(self, inputs: Tensor, previous_mask: Tensor) -> None:
+        return None  # It would be one token short.
 
     def build(self, input_shape: tuple[int, ...]) -> None:
         width = input_shape[-1]

@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-import keras
 from keras import ops
 
-from keras_numembed.layers.base import Shape, Tensor, register
+from keras_numembed.layers.base import Shape, Tensor, deserialize, register, serialize
 from keras_numembed.layers.staged import StagedLayer
 
 
@@ -37,7 +36,7 @@ class FoldedEmbedding(StagedLayer):
     ) -> None:
         super().__init__(allow_missing=allow_missing, **kwargs)
         self.units = units
-        self.stages = [keras.layers.deserialize(s) if isinstance(s, dict) else s for s in stages]
+        self.stages = list(map(deserialize, stages))
         self.append_input = append_input
         self.keep_infinite = keep_infinite
 
@@ -66,3 +65,12 @@ class FoldedEmbedding(StagedLayer):
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return input_shape[0], self.units
+
+    def get_config(self) -> dict[str, Any]:
+        return {
+            **super().get_config(),
+            "units": self.units,
+            "stages": serialize(self.stages),
+            "append_input": self.append_input,
+            "keep_infinite": self.keep_infinite,
+        }

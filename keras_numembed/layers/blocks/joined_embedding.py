@@ -3,32 +3,58 @@
 from collections.abc import Sequence
 from typing import Any
 
-import keras
 from keras import ops
 
-from keras_numembed.layers.base import FeatureLayer, Tensor, register
+from keras_numembed.layers.base import FeatureLayer, Piece, Tensor, deserialize, register, serialize
 
 
 @register
 class JoinedEmbedding(FeatureLayer):
-    """Concatenates each feature's vectors from several embeddings. The estimators use it.
+    """Concatenates each feature's vectors from several embeddings. The recipe uses it.
 
     Args:
         parts: The embeddings.
         scales: A fixed factor for each. Under Adam, a small one makes its part learn slowly.
+        is_last_optional: Whether only half of TabM's members see the last part.
 
     Shapes:
         (..., features) to (..., features, the sum of the widths).
     """
 
-    def __init__(self, parts: Sequence[Any], *, scales: Sequence[float], **kwargs: Any) -> None:
+    def __init__(
+        self,
+        parts: Sequence[Any],
+        *,
+        scales: Sequence[float],
+        is_last_optional: bool = False,
+        **kwargs: Any,
+    ) -> None:
         super().__init__(**kwargs)
-        self.parts = [keras.layers.deserialize(p) if isinstance(p, dict) else p for p in parts]
+        self.parts = list(map(deserialize, parts))
+        self.is_last_optional = is_last_optional
         self.scales = [float(scale) for scale in scales]
 
     @property
     def width(self) -> int:
         return sum(part.width for part in self.parts)
+
+    @property
+    def takes_missing(self) -> bool:
+        return all(part.takes_missing for part in self.parts)
+
+    def pieces(self) -> list[Piece]:
+        pieces, start = [], 0
+        for part, scale in zip(self.parts, self.scales, strict=True):
+            pieces += [
+                piece._replace(
+                    start=start + piece.start,
+                    scale=scale * piece.scale,
+                    is_optional=self.is_last_optional and part is self.parts[-1],
+                )
+                for piece in part.pieces()
+            ]
+            start += part.width
+        return pieces
 
     def build_features(self, num_features: int) -> None:
         for part in self.parts:
@@ -38,3 +64,11 @@ class JoinedEmbedding(FeatureLayer):
     def transform(self, x: Tensor) -> Tensor:
         pairs = zip(self.parts, self.scales, strict=True)
         return ops.concatenate([p(x) if scale == 1 else p(x) * scale for p, scale in pairs], -1)
+
+    def get_config(self) -> dict[str, Any]:
+        return {
+            **super().get_config(),
+            "parts": serialize(self.parts),
+            "scales": list(self.scales),
+            "is_last_optional": self.is_last_optional,
+        }

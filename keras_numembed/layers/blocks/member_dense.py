@@ -6,11 +6,11 @@ import keras
 from keras import ops
 
 from keras_numembed.arguments import check_int
-from keras_numembed.layers.base import ConfiguredLayer, FanUniform, Shape, Tensor, register
+from keras_numembed.layers.base import BaseLayer, FanUniform, Shape, Tensor, register
 
 
 @register
-class MemberDense(ConfiguredLayer):
+class MemberDense(BaseLayer):
     """One kernel for all members, each of which has its own scales and bias.
 
     `y[m] = activation((x[m] * input_scale[m]) @ kernel * output_scale[m] + bias[m])`. The scales
@@ -62,3 +62,11 @@ class MemberDense(ConfiguredLayer):
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return (*input_shape[:-1], self.units)
+
+    def get_config(self) -> dict[str, Any]:
+        return {
+            **super().get_config(),
+            "units": self.units,
+            "activation": keras.activations.serialize(self.activation),
+            "scale_input": self.scale_input,
+        }

@@ -2,16 +2,18 @@
 
 from keras import ops
 
-from keras_numembed.layers.base import ConfiguredLayer, Shape, Tensor, register
+from keras_numembed.layers.base import BaseLayer, Shape, Tensor, register
 
 
 @register
-class MemberMean(ConfiguredLayer):
+class MemberMean(BaseLayer):
     """Averages the members' predictions. In a model that ends with it, `train` scores each one.
 
     Shapes:
         (rows, members, outputs) to (rows, outputs).
     """
+
+    averages_members = True
 
     def call(self, inputs: Tensor) -> Tensor:
         return ops.mean(inputs, axis=1)

@@ -26,6 +26,7 @@ class PBLDEmbedding(FeatureLayer):
         embedding_dim: The length of each feature's vector, x included.
         num_frequencies: The number of frequencies `c` of each feature.
         sigma: The standard deviation of the initial frequencies.
+        kernel_regularizer, bias_regularizer: As in `Dense`.
 
     Shapes:
         (..., features) to (..., features, embedding_dim).
@@ -44,9 +45,12 @@ class PBLDEmbedding(FeatureLayer):
         *,
         num_frequencies: int = 16,
         sigma: float = 0.1,
+        kernel_regularizer: Any = None,
+        bias_regularizer: Any = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
+        self.set_regularizers(kernel_regularizer, bias_regularizer)
         self.embedding_dim = check_int("embedding_dim", embedding_dim, low=2)
         self.num_frequencies = check_int("num_frequencies", num_frequencies)
         self.sigma = check_float("sigma", sigma)
@@ -64,11 +68,21 @@ class PBLDEmbedding(FeatureLayer):
             "phases", (num_features, count), keras.initializers.RandomUniform(-math.pi, math.pi)
         )
         self.kernel = self.add_float32_weight(
-            "kernel", (num_features, count, units), FanUniform(count)
+            "kernel", (num_features, count, units), FanUniform(count), self.kernel_regularizer
         )
-        self.bias = self.add_float32_weight("bias", (num_features, units), FanUniform(count))
+        self.bias = self.add_float32_weight(
+            "bias", (num_features, units), FanUniform(count), self.bias_regularizer
+        )
 
     def transform(self, x: Tensor) -> Tensor:
         x = ops.expand_dims(x, -1)
         waves = ops.cos(x * (self.frequencies * (2 * math.pi)) + self.phases)
         return ops.concatenate([per_feature_matmul(waves, self.kernel) + self.bias, x], axis=-1)
+
+    def get_config(self) -> dict[str, Any]:
+        return {
+            **super().get_config(),
+            "embedding_dim": self.embedding_dim,
+            "num_frequencies": self.num_frequencies,
+            "sigma": self.sigma,
+        }

@@ -2,11 +2,11 @@
 
 from keras import ops
 
-from keras_numembed.layers.base import ConfiguredLayer, Shape, Tensor, register
+from keras_numembed.layers.base import BaseLayer, Shape, Tensor, register
 
 
 @register
-class ReGLU(ConfiguredLayer):
+class ReGLU(BaseLayer):
     """Multiplies the first half of the last axis by the ReLU of the second half.
 
     Shapes:

@@ -1,13 +1,15 @@
 """The ResNet backbone."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import keras
 
 from keras_numembed.arguments import check_int
+from keras_numembed.data.schema import Schema
 from keras_numembed.layers.base import Tensor
+from keras_numembed.layers.choices import DEFAULT_EMBEDDING, EmbeddingChoice, LayerChoice
 from keras_numembed.models.builders.scaffold import (
-    LayerChoice,
     Scaffold,
     check_depth,
     check_rates,
@@ -17,23 +19,27 @@ from keras_numembed.models.builders.scaffold import (
 
 
 def build_resnet(
-    num_numerical: int,
+    num_numerical: int | Schema,
     *,
-    task: str = "regression",
-    output_dim: int = 1,
+    task: Any = None,
+    output_dim: Any = None,
     cardinalities: Sequence[int] = (),
-    embedding: LayerChoice = "PLR",
+    embedding: EmbeddingChoice = DEFAULT_EMBEDDING,
     normalization: LayerChoice = "quantile",
     num_blocks: int = 2,
     block_dim: int = 192,
     hidden_dim: int = 384,
     hidden_dropout: float = 0.15,
     residual_dropout: float = 0.0,
+    loss: Any = None,
+    tweedie_power: float = 1.5,
+    linear_term: bool = False,
+    target_encoding: bool = False,
 ) -> keras.Model:
     """Builds an uncompiled ResNet that takes raw features and gives predictions.
 
     Each block adds `dropout(dense(dropout(relu(dense(batch_norm(x))))))` to its input. The
-    first six arguments, the input and the output are as in `build_mlp`.
+    other arguments, the input and the output are as in `build_mlp`.
 
     Args:
         num_blocks: The number of blocks.
@@ -54,8 +60,12 @@ def build_resnet(
     hidden_dropout, residual_dropout = check_rates(
         hidden_dropout=hidden_dropout, residual_dropout=residual_dropout
     )
-    scaffold = Scaffold(num_numerical, task, output_dim, cardinalities)
-    x = linear(scaffold.flat_features(embedding, normalization), block_dim, name="projection")
+    scaffold = Scaffold(num_numerical, task, output_dim, cardinalities, loss, tweedie_power)
+    x = linear(
+        scaffold.flat_features(embedding, normalization, linear_term, target_encoding),
+        block_dim,
+        name="projection",
+    )
     for number in range(1, check_depth(num_blocks) + 1):
         block = f"block_{number}"
         branch = _norm(x, f"{block}_norm")

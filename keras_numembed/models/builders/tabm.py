@@ -4,36 +4,45 @@ from collections.abc import Sequence
 from typing import Any
 
 import keras
+import numpy as np
 
 from keras_numembed.arguments import check_choice, check_int, check_rate
+from keras_numembed.data.schema import Schema
 from keras_numembed.layers.blocks.member_dense import MemberDense
 from keras_numembed.layers.blocks.member_scaling import MemberScaling
 from keras_numembed.layers.blocks.pooled_dropout import PooledDropout
-from keras_numembed.models.builders.scaffold import LayerChoice, Scaffold, check_depth, linear
+from keras_numembed.layers.choices import DEFAULT_EMBEDDING, EmbeddingChoice, LayerChoice
+from keras_numembed.models.builders.scaffold import Scaffold, check_depth
 
 MAX_MEMBERS = 1024
 
 
 def build_tabm(
-    num_numerical: int,
+    num_numerical: int | Schema,
     *,
-    task: str = "regression",
-    output_dim: int = 1,
+    task: Any = None,
+    output_dim: Any = None,
     cardinalities: Sequence[int] = (),
-    embedding: LayerChoice = "PLR",
+    embedding: EmbeddingChoice = DEFAULT_EMBEDDING,
     normalization: LayerChoice = "quantile",
     variant: str = "mini",
     num_members: int = 32,
     num_blocks: int = 2,
     block_dim: int = 512,
-    dropout: float = 0.1,
+    dropout: float | tuple[float, float] = 0.1,
+    blend: bool = False,
+    loss: Any = None,
+    tweedie_power: float = 1.5,
+    linear_term: bool = False,
+    target_encoding: bool = False,
+    monotonic_cst: Any = None,
 ) -> keras.Model:
     """Builds an uncompiled TabM: many MLPs that share nearly all their weights.
 
     Each member multiplies the flattened features by its own vector, runs the shared MLP and has
     its own head. The model gives the members' mean. Train it with `train`, which gives each
     member its own loss: plain `fit` trains only their mean, and loses the ensemble's gain. The
-    first six arguments, the input and the output are as in `build_mlp`.
+    other arguments, the input and the output are as in `build_mlp`.
 
     Args:
         variant: `"mini"`, or `"full"`, in which each member also has its own scales and bias in
@@ -41,7 +50,9 @@ def build_tabm(
         num_members: The number of members. The time grows in proportion.
         num_blocks: The number of (dense, ReLU, dropout) blocks.
         block_dim: Their width.
-        dropout: Their dropout rate.
+        dropout: Their dropout rate, or the least and the greatest, over which the members spread.
+        blend: Whether `train` ends by fitting each member's share of the mean, and the sharpness
+            of probabilities, to the validation rows.
 
     Example:
         >>> embedding = kne.NumericalEmbedding("Q-L", residual=True)  # Its authors' default.
@@ -54,15 +65,38 @@ def build_tabm(
     """
     check_choice("variant", variant, ("mini", "full"))
     num_members = check_int("num_members", num_members, high=MAX_MEMBERS)
-    block_dim, dropout = check_int("block_dim", block_dim), check_rate("dropout", dropout)
-    scaffold = Scaffold(num_numerical, task, output_dim, cardinalities)
-    x = scaffold.flat_features(embedding, normalization)
-    x = MemberScaling(num_members, feature_widths=scaffold.feature_widths, name="members")(x)
+    block_dim, rates = check_int("block_dim", block_dim), _rates(dropout, num_members)
+    scaffold = Scaffold(
+        num_numerical, task, output_dim, cardinalities, loss, tweedie_power, monotonic_cst
+    )
+    x = scaffold.flat_features(embedding, normalization, linear_term, target_encoding)
+    if scaffold.signs and variant == "full":
+        raise ValueError(
+            "`monotonic_cst` needs variant='mini': the members' scales in each block could turn "
+            "a rule round. Received: variant='full'"
+        )
+    x = MemberScaling(
+        num_members,
+        feature_widths=scaffold.feature_widths,
+        non_negative=[index for index, sign in enumerate(scaffold.signs or ()) if sign],
+        optional=scaffold.optional,
+        name="members",
+    )(x)
     for number in range(1, check_depth(num_blocks) + 1):
-        options: dict[str, Any] = {"activation": "relu", "name": f"dense_{number}"}
+        name = f"dense_{number}"
         if variant == "mini":
-            x = linear(x, block_dim, **options)
+            x = scaffold.hidden(x, block_dim, name)
         else:
-            x = MemberDense(block_dim, scale_input=number > 1, **options)(x)
-        x = PooledDropout(dropout, name=f"dropout_{number}")(x) if dropout else x
-    return scaffold.finish(x, "tabm")
+            x = MemberDense(block_dim, activation="relu", scale_input=number > 1, name=name)(x)
+        x = PooledDropout(rates, name=f"dropout_{number}")(x) if np.any(rates) else x
+    return scaffold.finish(x, "tabm", bool(blend))
+
+
+def _rates(dropout: Any, members: int) -> Any:
+    """Neighbours share a rate, since only one of the two sees an embedding's optional part."""
+    if np.shape(dropout) != (2,):
+        return check_rate("dropout", dropout)
+    least, most = (check_rate("dropout", rate) for rate in dropout)
+    if members <= 2:
+        return (least + most) / 2
+    return np.linspace(least, most, (members + 1) // 2).repeat(2)[:members].tolist()

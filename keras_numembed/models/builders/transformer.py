@@ -1,20 +1,27 @@
 """The Transformer backbone."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import keras
 
 from keras_numembed.arguments import check_int
+from keras_numembed.data.schema import Schema
 from keras_numembed.layers.base import FanUniform, Tensor
 from keras_numembed.layers.bin_encoding import BinEncoding
 from keras_numembed.layers.blocks.categorical_embedding import CategoricalEmbedding
 from keras_numembed.layers.blocks.class_token import ClassToken
 from keras_numembed.layers.blocks.reglu import ReGLU
+from keras_numembed.layers.choices import (
+    DEFAULT_EMBEDDING,
+    EmbeddingChoice,
+    LayerChoice,
+    make_embedding,
+)
 from keras_numembed.layers.kinds import options_of
 from keras_numembed.layers.numerical_embedding import NumericalEmbedding
 from keras_numembed.layers.periodic import Periodic
 from keras_numembed.models.builders.scaffold import (
-    LayerChoice,
     Scaffold,
     check_depth,
     check_rates,
@@ -26,12 +33,12 @@ _DEFAULT_WIDTH = 192
 
 
 def build_transformer(
-    num_numerical: int,
+    num_numerical: int | Schema,
     *,
-    task: str = "regression",
-    output_dim: int = 1,
+    task: Any = None,
+    output_dim: Any = None,
     cardinalities: Sequence[int] = (),
-    embedding: LayerChoice = "PLR",
+    embedding: EmbeddingChoice = DEFAULT_EMBEDDING,
     normalization: LayerChoice = "quantile",
     embedding_dim: int | None = None,
     num_blocks: int = 3,
@@ -40,11 +47,13 @@ def build_transformer(
     attention_dropout: float = 0.2,
     ffn_dropout: float = 0.1,
     residual_dropout: float = 0.0,
+    loss: Any = None,
+    tweedie_power: float = 1.5,
 ) -> keras.Model:
     """Builds an uncompiled FT-Transformer that takes raw features and gives predictions.
 
     Each feature is a token. Pre-norm blocks of attention and a ReGLU feed-forward layer feed a
-    learned CLS token, from which the head predicts. The first six arguments, the input and the
+    learned CLS token, from which the head predicts. The other arguments, the input and the
     output are as in `build_mlp`, except that None, Fourier and the bare Q, T and P are refused.
 
     Args:
@@ -70,7 +79,7 @@ def build_transformer(
         ffn_dropout=ffn_dropout,
         residual_dropout=residual_dropout,
     )
-    scaffold = Scaffold(num_numerical, task, output_dim, cardinalities)
+    scaffold = Scaffold(num_numerical, task, output_dim, cardinalities, loss, tweedie_power)
     x = _tokens(scaffold, embedding, normalization, embedding_dim)
     width = x.shape[-1]
     if width % num_heads:
@@ -114,17 +123,19 @@ def check_token_embedding(embedding: LayerChoice) -> None:
 
 def _tokens(
     scaffold: Scaffold,
-    embedding: LayerChoice,
+    embedding: EmbeddingChoice,
     normalization: LayerChoice,
     embedding_dim: int | None,
 ) -> Tensor:
     width = _DEFAULT_WIDTH if embedding_dim is None else check_int("embedding_dim", embedding_dim)
     parts = []
     if "numerical" in scaffold.inputs:
-        check_token_embedding(embedding)
-        if isinstance(embedding, str):
-            embedding = NumericalEmbedding(embedding, embedding_dim=width, name="embedding")
-        tokens: Tensor = scaffold.embed(embedding, normalization)
+
+        def make(choice: LayerChoice, **kwargs: Any) -> Any:
+            check_token_embedding(choice)
+            return make_embedding(choice, width, **kwargs)
+
+        tokens: Tensor = scaffold.embed(embedding, normalization, make)
         if len(tokens.shape) != 3 or embedding_dim not in (None, tokens.shape[-1]):
             raise ValueError(
                 "The Transformer needs one token a feature: `embedding` must give shape "

@@ -5,23 +5,22 @@ import json
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
+import scipy.sparse
 from hypothesis import given
 from hypothesis import strategies as st
 
-from keras_numembed.estimators.frames import read_columns
-from keras_numembed.estimators.table_encoder import TableEncoder
+from keras_numembed import Schema
 from keras_numembed.training.holdout import hold_out
 from tests.estimators.tables import messy
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 FRAME = messy()[0]
-DEFAULTS = {"categorical_features": None, "numerical_features": None, "max_categories": 256}
 
 
-def fit(x, **options):
-    encoder = TableEncoder.fit(read_columns(x), **{**DEFAULTS, "keep_missing": True, **options})
-    return TableEncoder.from_json(json.loads(json.dumps(encoder.to_json())))
+def fit(x, y=None, **options):
+    return Schema.from_config(json.loads(json.dumps(Schema.infer(x, y, **options).get_config())))
 
 
 def one(values):
@@ -35,7 +34,9 @@ def encode(fitted_on, values, **options):
 def test_kinds_are_detected_or_given():
     def kinds(**options):
         encoder = fit(FRAME.assign(code=pd.Categorical([3, 4] * 200), n=[3, 4] * 200), **options)
-        return {q.name: q.kind for q in encoder.numerical}, [v.name for v in encoder.categorical]
+        found = {column.name: column.kind for column in encoder.columns}
+        categories = [name for name in found if found[name] == "category"]
+        return {name: found[name] for name in found if name not in categories}, categories
 
     numbers = {"size": "number", "when": "date", "price $": "number"}
     assert kinds() == ({**numbers, "n": "number"}, ["city", "flag", "code"])
@@ -62,7 +63,7 @@ def test_columns_are_matched_by_name():
     pd.testing.assert_frame_equal(FRAME, before)
 
 
-def test_polars_gives_what_pandas_does():
+def test_every_container_gives_what_pandas_does():
     columns = {
         "n": [1, None, 3],
         "text": ["a", None, "b"],
@@ -73,8 +74,11 @@ def test_polars_gives_what_pandas_does():
     }
     ours = pl.DataFrame(columns).with_columns(pl.col("code").cast(pl.Categorical))
     theirs = pd.DataFrame(columns).astype({"n": "Int64", "flag": "boolean", "code": "category"})
-    assert fit(ours) == fit(theirs)
-    np.testing.assert_equal(fit(theirs).transform(ours), fit(ours).transform(theirs))
+    for other in (ours, ours.to_arrow(), pa.Table.from_pandas(theirs)):
+        assert fit(other) == fit(theirs)
+        np.testing.assert_equal(fit(theirs).transform(other), fit(other).transform(theirs))
+    for other in (columns, ours.to_dicts(), [theirs[:1], theirs[1:]]):
+        assert fit(other, categorical_features=["code"]) == fit(theirs)
 
 
 def test_categories_are_matched_by_value():
@@ -94,15 +98,33 @@ def test_categories_are_matched_by_value():
         3,
     ]
     assert encode(pd.Categorical([2**60, 2**60 + 1]), [2**60 + 1]) == [1]
-    with pytest.warns(UserWarning, match=r"\['a'\] mostly hold categories unseen"):
-        assert encode(["a", "b"], ["A", "B", "b"]) == [-1, -1, 1]
+    with pytest.warns(UserWarning, match=r"\['a'\] hold far more unseen categories"):
+        assert encode(["a", "b"] * 9, ["c"] + ["b"] * 9) == [-1] + [1] * 9
+
+
+@pytest.mark.parametrize(
+    ("trained", "later", "codes"),
+    [
+        (["01234", "02139"], [2139, 1234], [1, 0]),
+        (["01234", "02139"], [2139.0], [1]),
+        (["north", "south"], ["North", "SOUTH "], [0, 1]),
+        (["None", "Some"], [np.nan, "Some"], [0, 1]),
+    ],
+)
+def test_another_spelling_is_matched_where_only_one_level_can_be_meant(trained, later, codes):
+    assert encode(trained, later) == codes
+
+
+def test_a_spelling_that_could_mean_two_levels_is_unknown():
+    with pytest.warns(UserWarning, match="unseen categories"):
+        assert encode(["ab", "AB"], ["Ab", "Ab", "AB"]) == [-1, -1, 0]
 
 
 def test_an_id_column_is_capped():
     ids = [f"id{n}" for n in range(2000)] + [f"id{n}" for n in range(100)]
     with pytest.warns(UserWarning, match=r"\['a'\] have many rare values"):
         encoder = fit(one(ids), max_categories=50)
-    assert len(encoder.categorical[0].levels) == 50
+    assert len(encoder.columns[0].levels) == 50
     assert encoder.transform(one(["new"])).tolist() == [[-1]]
 
 
@@ -112,15 +134,80 @@ def test_numbers_as_text_are_parsed():
 
 
 @pytest.mark.parametrize(
-    "cells",
+    ("cells", "expected"),
     [
-        ["1,5", "2,5"],
-        ["1", "2", "oops"],
-        ["$3", "$4"],
-        ["5%", "7 %"],
-        ["1 200", "3"],
-        ["1.5 kg", "R$ 3,50"],
+        (["1248 CC", "998 CC", None], [1248, 998, np.nan]),
+        (["14.90%", "7 %"], [14.9, 7]),
+        (["74 bhp", "88.5 bhp"], [74, 88.5]),
+        (["$3", "-$4.50", "$1,200"], [3, -4.5, 1200]),
     ],
+)
+def test_numbers_that_share_a_unit(cells, expected):
+    np.testing.assert_allclose(encode(cells, cells), expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("form", ["%d/%m/%Y", "%d.%m.%Y", "%m/%d/%Y", "%d %b %Y", "%Y/%m/%d %H:%M"])
+def test_dates_in_any_spelling_that_the_column_settles(form):
+    days = pd.Series(pd.date_range("2024-01-01", periods=60))
+    schema, later = fit(one(days.dt.strftime(form))), pd.Series(pd.to_datetime(["2024-04-03"]))
+    np.testing.assert_equal(
+        schema.transform(one(later.dt.strftime(form))), fit(one(days)).transform(one(later))
+    )
+
+
+def test_dates_that_settle_nothing_are_reported():
+    with pytest.warns(UserWarning, match="Column 'a'.*the day or the month"):
+        assert fit(one(["01/02/2024", "03/04/2024"])).columns[0].kind == "category"
+
+
+@pytest.mark.parametrize(
+    "cells", [["0", "1", "2", "3+"], [*map(str, range(300)), *(f"PC {n}" for n in range(60))]]
+)
+def test_codes_that_are_mostly_digits_are_categories(cells):
+    assert fit(one(cells * 2)).columns[0].kind == "category"
+
+
+def test_the_calendars_cycles_are_those_that_the_span_supports():
+    times = pd.Series(pd.date_range("2023-02-20", periods=2000, freq="11h"))
+    schema = fit(one(times))
+    assert schema.feature_names == (
+        "a",
+        "a (hour)",
+        "a (weekday)",
+        "a (day of month)",
+        "a (season)",
+    )
+    found = schema.transform(one(times))
+    np.testing.assert_allclose(found[:, 1:4].T, [times.dt.hour, times.dt.weekday, times.dt.day])
+    in_2024 = (times.dt.year == 2024).to_numpy()
+    np.testing.assert_equal(found[in_2024, 4], times.dt.dayofyear[in_2024])
+    assert fit(one(times.dt.normalize()[:30])).feature_names == ("a", "a (weekday)")
+
+
+def test_odd_containers_and_names():
+    frame = pd.DataFrame({"collect": [1.0, 2.0], "shape": ["a", "b"], "columns": [0, 3]})
+    assert fit(frame).transform(frame).tolist() == [[1, 0, 0], [2, 1, 3]]
+    sparse = scipy.sparse.csr_matrix(np.eye(3))
+    np.testing.assert_equal(fit(sparse).transform(sparse), np.eye(3))
+    with pytest.raises(ValueError, match="sparse `x` is filled in"):
+        fit(scipy.sparse.csr_matrix((10**6, 10**4)))
+
+
+def test_the_target_gives_the_task_and_the_classes_but_no_statistic():
+    x, bands = one([1, 2, 3, 4]), pd.cut(pd.Series([1.0, 2, 8, 9]), [0, 5, 10])
+    assert fit(x, bands).classes == tuple(bands.cat.categories)
+    assert fit(x, [1.5, 2, 3, 4]) == fit(x, [9.5, 7, 1e9, 0])
+    both = fit(x, {"price": [1.5, 2, 3, 4], "kind": list("abca")})
+    assert both.task == {"price": "regression", "kind": "multiclass"}
+    with pytest.warns(UserWarning, match="`task='binary'`"):
+        fit(x, [0.0, 1.0, 0.0, 1.0])
+    with pytest.warns(UserWarning, match="index of `x` in another order"):
+        fit(x, pd.Series([1.5, 2, 3, 4], index=[3, 1, 0, 2]))
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [["1,5", "2,5"], [*map(str, range(24)), "oops"], ["1 200", "3"], ["1.5 kg", "R$ 3,50"]],
 )
 def test_a_number_is_never_guessed(cells):
     with pytest.raises(ValueError, match="Column 'a' is taken for numbers.*categorical_features"):
@@ -151,13 +238,12 @@ def test_any_offset_and_scale_keeps_values_apart(offset, exponent):
 
 def test_a_missing_value_that_the_model_never_learned_is_the_median():
     assert encode([1.0, 2.0, 9.0], [None]) == [2]
-    assert encode([1.0, 2.0, 9.0, None], [None], keep_missing=False) == [2]
     assert np.isnan(encode([1.0, 2.0, 9.0, None], [None])).all()
 
 
 def test_columns_that_numpy_would_misread():
-    assert fit([["a", 1], [np.nan, 2]]).categorical[0].levels == ["", "a"]
-    assert fit(one([True, None])).categorical[0].levels == ["", "1"]
+    assert fit([["a", 1], [np.nan, 2]]).columns[0].levels == ("", "a")
+    assert fit(one([True, None])).columns[0].levels == ("", "1")
     ids = pd.array([2**60 + 1, 2**60 + 2, None], "Int64")
     assert encode(ids, ids, categorical_features="a") == [1, 2, 0]
     days = pd.period_range("2020-01-01", periods=3, freq="D")
@@ -166,7 +252,7 @@ def test_columns_that_numpy_would_misread():
     assert len(set(encode(times, times))) == 71
     assert encode([np.nan, np.nan], ["text", None]) == [0, 0]
     numbered = pd.DataFrame({1: [5, 6], 2: [7, 8]})
-    assert fit(numbered, categorical_features=[1]).categorical[0].levels == ["5", "6"]
+    assert fit(numbered, categorical_features=[1]).columns[0].levels == ("5", "6")
 
 
 def test_a_cell_that_is_a_list_is_refused():

@@ -1,0 +1,152 @@
+"""Columns of categories, as integer codes."""
+
+import collections
+import functools
+import math
+import re
+import unicodedata
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from keras_numembed.data.cells import MISSING_TEXT, read_object, to_text
+from keras_numembed.data.dates import looks_like_date, parse_dates
+from keras_numembed.data.tables import Column
+from keras_numembed.data.tallies import Tally
+
+UNKNOWN = -1
+"""The code of a level outside the vocabulary. The models take it for no category."""
+MAX_LEVELS = 100_000
+_MAX_SMALL_VOCABULARY = 32
+_WHOLE_NUMBER = re.compile(r"^(-?\d+)\.0+$")
+_NUMBER = re.compile(r"([+-]?)0*(\d+)(?:\.(\d*?)0*)?")
+_BOOLEANS = {"true": "1", "false": "0"}
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """How one categorical column is encoded. Missing is a level like any other, named ""."""
+
+    name: str | int
+    levels: tuple[str, ...]
+    unknown_share: float
+    """The share of the training rows whose levels were too rare to keep."""
+    lone_share: float = 0.0
+    """The share whose levels were kept though seen once. As many new ones are to be expected."""
+    spellings: tuple[str, ...] = ()
+    """The levels' other spellings in training, which an exported file must know."""
+    kind = "category"
+
+    @classmethod
+    def infer(cls, tally: Tally, max_levels: int) -> "Vocabulary":
+        """Keeps the most frequent levels. Among many, one seen once could only be memorised."""
+        names = list(map(read_level, tally.cells))
+        counts = collections.Counter({"": tally.missing} if tally.missing else {})
+        for level, count in zip(names, tally.counts.tolist(), strict=True):
+            counts[level] += count
+        least = 2 if len(counts) > _MAX_SMALL_VOCABULARY else 1
+        by_count = sorted(counts, key=lambda level: (-counts[level], level))
+        kept = {level: counts[level] for level in by_count[:max_levels] if counts[level] >= least}
+        pairs = zip(tally.cells, names, strict=True)
+        texts = {to_text(c) for c, level in pairs if isinstance(c, str | bytes) and level in kept}
+        return cls(
+            tally.name,
+            tuple(sorted(kept)),
+            1 - sum(kept.values()) / tally.rows,
+            sum(count == 1 for count in kept.values()) / tally.rows,
+            tuple(sorted(texts - set(kept))),
+        )
+
+    @property
+    def cardinality(self) -> int:
+        """The number of codes that the model needs."""
+        return max(len(self.levels), 1)
+
+    @property
+    def features(self) -> dict[str, int]:
+        """The one feature's name, and its number of categories."""
+        return {str(self.name): self.cardinality}
+
+    def encode(self, column: Column) -> list[np.ndarray]:
+        """Returns the one feature's codes."""
+        cells, positions = column.factorize()
+        return [np.array([*map(self.code_of, cells), self.code_of("")], np.int32)[positions]]
+
+    def code_of(self, cell: Any) -> int:
+        """Returns a level's code, or else that of the only level that the cell can mean."""
+        if isinstance(cell, str) and cell in self._codes:
+            return self._codes[cell]
+        level = read_level(cell)
+        if level in self._codes:
+            return self._codes[level]
+        return self._codes_by_meaning.get(_meaning(level), UNKNOWN)
+
+    def is_surprising(self, codes: np.ndarray) -> bool:
+        """Tells whether far more of these codes are unknown than training led us to expect."""
+        expected = min(self.unknown_share + self.lone_share, 1)
+        chance = 3 * math.sqrt(expected * (1 - expected) / len(codes))
+        most = expected + min(max(expected, 0.02), 0.2) + chance
+        return bool(
+            np.mean(codes == UNKNOWN) > (min(most, 0.5) if self.unknown_share <= 0.1 else most)
+        )
+
+    def lost_level(self, codes: np.ndarray) -> str | None:
+        """Names a level such as "None" if the rows have gaps in its place, as after `read_csv`."""
+        if "" not in self._codes or np.sum(codes == self._codes[""]) < 8:
+            return None
+        lost = [one for one in self._levels_like_gaps if self._codes[one] not in codes]
+        return lost[0] if lost else None
+
+    def text_codes(self) -> dict[str, int]:
+        """Returns the code of each spelling that a lookup of exact text should know."""
+        texts = {"", "NA", "N/A", "None", "null", "NULL", "nan", "NaN", "?", *self.spellings}
+        texts |= {"True", "False", "true", "false", "TRUE", "FALSE"}
+        for level in self.levels:
+            texts |= {level, level.lower(), level.upper(), level.title(), _meaning(level)}
+            texts |= {unicodedata.normalize("NFD", level), level + ".0" * level.isdigit()}
+        codes = {text: self.code_of(text) for text in sorted(texts)}
+        return {text: code for text, code in codes.items() if code != UNKNOWN or not text}
+
+    def describe(self) -> str:
+        """Says what the column is taken for."""
+        shown = ", ".join(repr(level[:20]) for level in self.levels[:4])
+        return f"{len(self.levels):,} levels: {shown}{', ...' * (len(self.levels) > 4)}"
+
+    @functools.cached_property
+    def _codes(self) -> dict[str, int]:
+        return {level: code for code, level in enumerate(self.levels)}
+
+    @functools.cached_property
+    def _codes_by_meaning(self) -> dict[str, int]:
+        codes: dict[str, int] = {}
+        for code, meaning in enumerate(map(_meaning, self.levels)):
+            codes[meaning] = UNKNOWN if meaning in codes else code
+        return codes
+
+    @functools.cached_property
+    def _levels_like_gaps(self) -> list[str]:
+        return [one for one in self.levels if one not in ("", "?") and not _meaning(one)]
+
+
+def read_level(cell: Any) -> str:
+    """Returns a category's name, under which 1, 1.0, "1" and True are equal."""
+    if not isinstance(cell, str | bytes):
+        kind, value = read_object(cell)
+        if kind in ("date", "duration"):
+            return f"{value} s"
+        if kind == "number" and value.is_integer():
+            return str(int(cell))
+    text = unicodedata.normalize("NFC", to_text(cell).strip())
+    return _BOOLEANS.get(text.lower()) or _WHOLE_NUMBER.sub(r"\1", text)
+
+
+def _meaning(level: str) -> str:
+    """Returns what is left of a level after any trip through a file or a spreadsheet."""
+    level = " ".join(level.split())
+    if number := _NUMBER.fullmatch(level):
+        return f"{number[1].strip('+')}{number[2]}.{number[3] or ''}".rstrip(".")
+    if looks_like_date(level):
+        seconds = parse_dates(np.array([level], object), None)[0]
+        level = level if np.isnan(seconds) else f"{seconds} s"
+    return "" if level.lower() in MISSING_TEXT else level.casefold()

@@ -1,0 +1,119 @@
+"""Works out each column's encoding, and the target's, in one pass over a table or a stream."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from keras_numembed.arguments import check_int, check_selection
+from keras_numembed.data.arrays import named_series, read_target
+from keras_numembed.data.categories import MAX_LEVELS, Vocabulary
+from keras_numembed.data.cells import Notation, detect_notation
+from keras_numembed.data.diagnostics import warn_about_columns
+from keras_numembed.data.quantities import Quantity
+from keras_numembed.data.tables import Column, match_columns, read_columns, repeated_names
+from keras_numembed.data.tallies import MAX_CELLS, Tally
+from keras_numembed.data.targets import MAX_CLASSES, Target
+
+MAX_CARDINALITY = 10_000_000  # float32 holds every code up to it exactly.
+_MANY_UNKNOWN = 0.1
+
+
+def tally_columns(columns: list[Column]) -> list[Tally]:
+    """Counts each column of one table."""
+    if repeated := repeated_names(columns):
+        raise ValueError(f"`x` must name each column once. Received: several of {repeated}")
+    return list(map(Tally.count, columns))
+
+
+def tally_batches(batches: Iterable[tuple[Any, Any, Any]], task: Any) -> tuple[list[Tally], Any]:
+    """Counts a stream's columns in bounded memory. Also returns its target's distinct rows."""
+    pending: list[list[Tally]] = []
+    targets: dict[str | None, np.ndarray] = {}
+    rows = 0
+    for x, y, _ in batches:
+        names = [tally.name for tally in pending[0]] if pending else []
+        columns = read_columns(x, wanted=names)
+        columns = match_columns(columns, names, owner="the first batch") if names else columns
+        pending.append(tally_columns(columns))
+        rows += pending[-1][0].rows
+        if rows > MAX_CELLS or len(pending) > 256:
+            pending, rows = [list(map(Tally.merge, zip(*pending, strict=True)))], 0
+        for name, values in split_targets(y, task).items():
+            seen = np.concatenate([targets.get(name, values[:0]), values])
+            is_new = ~pd.DataFrame(seen.reshape(len(seen), -1)).duplicated().to_numpy()
+            targets[name] = seen[is_new][: MAX_CLASSES + 1]
+    if not pending:
+        raise ValueError("`table` must have at least one row. Received: an empty dataset")
+    return list(map(Tally.merge, zip(*pending, strict=True))), targets
+
+
+def split_targets(y: Any, task: Any) -> dict[str | None, np.ndarray]:
+    """Reads y as one target, under None, or as one for each of several named outputs."""
+    if isinstance(task, Mapping) and not isinstance(y, Mapping) and (series := named_series(y)):
+        y = dict(series)
+    if isinstance(y, Mapping):
+        return {str(name): read_target(values, f"y[{name!r}]") for name, values in y.items()}
+    return {} if y is None else {None: read_target(y)}
+
+
+def infer_targets(
+    targets: Mapping[str | None, np.ndarray], task: Any
+) -> tuple[tuple[str | None, Target], ...]:
+    """Describes what `split_targets` returned."""
+    if task is not None and not targets:
+        raise ValueError(f"`task` needs the target `y`. Received: task={task!r}, y=None")
+    if isinstance(task, Mapping) and not set(task) <= set(targets):
+        raise ValueError(f"`task` must name outputs that `y` has. Received: {list(task)}")
+    return tuple(
+        (name, Target.infer(y, task.get(name) if isinstance(task, Mapping) else task))
+        for name, y in targets.items()
+    )
+
+
+def infer_columns(
+    tallies: Sequence[Tally],
+    categorical_features: Any,
+    numerical_features: Any,
+    max_categories: int | None,
+    held_out: Sequence[Tally] = (),
+) -> tuple[Quantity | Vocabulary, ...]:
+    """Describes each column. Held-out rows help to settle its kind, and nothing else."""
+    most = MAX_LEVELS
+    if max_categories is not None:
+        most = check_int("max_categories", max_categories, high=MAX_CARDINALITY)
+    names = [tally.name for tally in tallies]
+    as_categories = select_columns("categorical_features", categorical_features, names)
+    as_numbers = select_columns("numerical_features", numerical_features, names)
+    if both := [name for name in names if name in as_categories & as_numbers]:
+        raise ValueError(f"A column is either categorical or numerical. Received: {both}")
+    columns: list[Quantity | Vocabulary] = []
+    for index, tally in enumerate(tallies):
+        notation = None
+        if tally.name in as_numbers or not (tally.is_category or tally.name in as_categories):
+            needs_all = held_out and tally.cells.dtype == object
+            cells = Tally.merge([tally, held_out[index]]).cells if needs_all else tally.cells
+            notation = detect_notation(tally.name, cells)
+        if tally.name in as_numbers:
+            notation = notation or Notation("number")
+        columns.append(
+            Quantity.infer(tally, notation) if notation else Vocabulary.infer(tally, most)
+        )
+    warn_about_columns(
+        [getattr(column, "unknown_share", 0) > _MANY_UNKNOWN for column in columns],
+        names,
+        "have many rare values, as IDs or free text would. Only those that repeat are kept, "
+        f"up to max_categories={most:,}, and the others count as unknown",
+    )
+    return tuple(columns)
+
+
+def select_columns(argument: str, chosen: Any, names: Sequence[str | int]) -> set[str | int]:
+    """Returns the names of the columns that a list of names or of positions, or a mask, picks."""
+    if chosen is None:
+        return set()
+    given = np.asarray(chosen, object)
+    if given.shape == (len(names),) and all(isinstance(one, bool | np.bool_) for one in given):
+        return {names[position] for position in np.flatnonzero(chosen).tolist()}
+    return {names[position] for position in check_selection(argument, chosen, names)}

@@ -1,0 +1,120 @@
+"""Checked rows: the one record that everything below the public functions takes."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from keras_numembed.data.arrays import column_names, read_features, read_target, read_weights
+from keras_numembed.data.diagnostics import warn
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Arrays with one entry a row. They may be the caller's own: never write to them."""
+
+    x: Any
+    """float32 of shape (rows, features) for a layer; for a model, as it takes its inputs."""
+    y: Any = None
+    """With no missing value. For a model with several outputs, a dict."""
+    weight: Any = None
+    """float64 of shape (rows,), or a dict of those."""
+    names: Sequence[Any] | None = None
+    """The columns' names, if any. For a model, one such list for each input."""
+
+    def __len__(self) -> int:
+        return len(flatten(self.x)[0])
+
+    @property
+    def parts(self) -> tuple[Any, Any, Any]:
+        """x, y and the weights."""
+        return self.x, self.y, self.weight
+
+    def take(self, index: Any) -> "Rows":
+        """Returns the rows that `index` selects."""
+        x, y, weight = map_arrays(lambda array: array[index], self.parts)
+        return Rows(x, y, weight, self.names)
+
+    def for_output(self, name: str | None) -> "Rows":
+        """Returns the rows with only one output's target and weights."""
+        y, weight = (
+            part.get(name) if isinstance(part, Mapping) else part for part in (self.y, self.weight)
+        )
+        return replace(self, y=y, weight=weight)
+
+
+def map_arrays(function: Callable[..., Any], *structures: Any) -> Any:
+    """Applies a function across the arrays of like dicts, lists and tuples. None stays None."""
+    first = structures[0]
+    if isinstance(first, Mapping):
+        return {key: map_arrays(function, *(one[key] for one in structures)) for key in first}
+    if isinstance(first, list | tuple):
+        return type(first)(map_arrays(function, *parts) for parts in zip(*structures, strict=True))
+    return None if first is None else function(*structures)
+
+
+def flatten(structure: Any) -> list[np.ndarray]:
+    """Lists a structure's arrays, with a dict's in the order of its keys, as Keras does."""
+    if isinstance(structure, Mapping):
+        structure = [structure[key] for key in sorted(structure)]
+    if isinstance(structure, list | tuple):
+        return [array for part in structure for array in flatten(part)]
+    return [] if structure is None else [structure]
+
+
+def read_rows(x: Any, y: Any = None, sample_weight: Any = None) -> Rows:
+    """Reads the arrays that a layer adapts on."""
+    features = read_features(x)
+    if features.size == 0:
+        raise ValueError(
+            f"`x` must have at least one row and one column. Received: shape {features.shape}"
+        )
+    warn_if_misaligned(x, y=y, sample_weight=sample_weight)
+    return feature_rows(
+        Rows(
+            features,
+            None if y is None else read_target(y),
+            None if sample_weight is None else read_weights(sample_weight),
+            column_names(x),
+        )
+    )
+
+
+def feature_rows(rows: Rows) -> Rows:
+    """Flattens the leading axes of (..., features), and drops the rows of weight zero."""
+    leading = rows.x.shape[:-1]
+    y = None if rows.y is None else _one_per_row("y", rows.y, leading)
+    weight = None if rows.weight is None else _one_per_row("sample_weight", rows.weight, leading)
+    if weight is not None and weight.ndim != 1:
+        raise ValueError(f"`sample_weight` must be one number a row. Received: {weight.shape}")
+    rows = Rows(rows.x.reshape(-1, rows.x.shape[-1]), y, weight, rows.names)
+    return rows if weight is None or weight.all() else rows.take(weight > 0)
+
+
+def warn_if_misaligned(x: Any, **others: Any) -> None:
+    """Warns of a pandas argument that has the rows of x in another order."""
+    for name, other in others.items():
+        if all(isinstance(one, pd.DataFrame | pd.Series) for one in (x, other)):
+            is_shuffle = len(x) == len(other) and not x.index.equals(other.index)
+            if is_shuffle and x.index.isin(other.index).all():
+                warn(
+                    f"`{name}` has the index of `x` in another order, and rows are paired by "
+                    "position. Use `.loc[x.index]` to pair them by index, or `.to_numpy()` if "
+                    "the positions are right."
+                )
+
+
+def _one_per_row(name: str, array: np.ndarray, leading: tuple[int, ...]) -> np.ndarray:
+    """Lines `array` up with x's flattened leading axes, repeating a sequence's one value."""
+    if array.shape[: len(leading)] == leading:
+        flat = array.reshape(int(np.prod(leading)), -1)
+    elif array.shape[:1] == leading[:1]:
+        flat = array.reshape(leading[0], -1).repeat(int(np.prod(leading[1:])), axis=0)
+    else:
+        raise ValueError(
+            f"`{name}` must have one entry for each of the {leading[0]} rows of `x`. "
+            f"Received: shape {array.shape}"
+        )
+    return flat[:, 0] if flat.shape[1] == 1 else flat

@@ -1,0 +1,253 @@
+"""What a table's columns and its target are, and how they become a model's input."""
+
+import functools
+import json
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from keras_numembed.data import inference
+from keras_numembed.data.categories import Vocabulary
+from keras_numembed.data.diagnostics import warn, warn_about_columns
+from keras_numembed.data.quantities import Quantity, Shift
+from keras_numembed.data.rows import warn_if_misaligned
+from keras_numembed.data.streams import check_stream_arguments, is_stream, iterate_batches
+from keras_numembed.data.tables import Column, match_columns, read_columns
+from keras_numembed.data.targets import Target
+
+FORMAT_VERSION = 1
+
+
+class Feature(NamedTuple):
+    """One column of `Schema.transform`'s result."""
+
+    name: str
+    cardinality: int
+    """Its number of categories, or 0 for a number."""
+    column: Any
+    """The encoding of the table's column that it comes from."""
+    is_cycle: bool
+
+
+@dataclass(frozen=True, repr=False)
+class Schema:
+    """Each column's kind and encoding, and the target's task and classes.
+
+    Make one with `Schema.infer`, and print it to see what each column was taken for. It is
+    immutable, and `get_config` gives it as plain JSON.
+
+    Attributes:
+        num_features, feature_names: The columns of `transform`'s result, in the table's order.
+            A date gives several.
+        task: The target's task, a dict of them for several outputs, or None without y.
+        classes: The labels in the order of their codes, or a dict of those.
+        num_rows: The rows that it was inferred from.
+
+    Example:
+        >>> table = {"age": [41, None, 29], "plan": ["basic", "plus", "basic"]}
+        >>> schema = Schema.infer(table, ["stays", "leaves", "stays"])
+        >>> schema
+        Schema of 3 rows
+        column  kind      details
+        age     number    has gaps
+        plan    category  2 levels: 'basic', 'plus'
+        (y)     binary    'leaves', 'stays'
+        >>> schema.transform([{"plan": "plus", "age": 35}]).tolist()
+        [[35.0, 1.0]]
+    """
+
+    columns: tuple[Quantity | Vocabulary, ...]
+    outputs: tuple[tuple[str | None, Target], ...] = ()
+    num_rows: int = 0
+
+    @classmethod
+    def infer(
+        cls,
+        table: Any,
+        y: Any = None,
+        *,
+        task: Any = None,
+        categorical_features: Any = None,
+        numerical_features: Any = None,
+        max_categories: int | None = None,
+        steps: int | None = None,
+    ) -> "Schema":
+        """Works out what each column holds. Give it training rows.
+
+        Args:
+            table: A pandas, Polars or PyArrow frame, a dict of columns, a list of records or an
+                array, of numbers, text, bools and dates, with any gaps. Or a stream of tables,
+                or of (table, y) batches, which is read once in bounded memory.
+            y: The target, or a dict of them for a model with several outputs.
+            task: `"regression"`, `"binary"`, `"multiclass"` or `"multilabel"`, or a dict of them.
+                By default text, bools and integers with at most 32 values are classes.
+            categorical_features, numerical_features: Names or positions of columns whose kind is
+                not to be detected, such as integer codes.
+            max_categories: The most levels that a column keeps: 100,000 by default.
+            steps: The most batches to read from a stream. An endless one needs it.
+        """
+        streaming = is_stream(table, y)
+        check_stream_arguments(streaming, y, None, steps)
+        if streaming:
+            tallies, targets = inference.tally_batches(iterate_batches(table, steps), task)
+        else:
+            warn_if_misaligned(table, y=y)
+            tallies = inference.tally_columns(read_columns(table))
+            targets = inference.split_targets(y, task)
+            if wrong := [t.shape for t in targets.values() if t.shape[:1] != (tallies[0].rows,)]:
+                raise ValueError(
+                    f"`y` must have one entry for each of the {tallies[0].rows} rows of the table. "
+                    f"Received: shape {wrong[0]}"
+                )
+        return cls(
+            inference.infer_columns(
+                tallies, categorical_features, numerical_features, max_categories
+            ),
+            inference.infer_targets(targets, task),
+            tallies[0].rows,
+        )
+
+    def transform(self, table: Any) -> np.ndarray:
+        """Returns float32 of shape (rows, `num_features`), which `TableEmbedding` takes.
+
+        Columns are matched by name, or by position in an array. A category becomes its code,
+        and one unseen in training -1.
+        """
+        if is_stream(table):
+            return np.concatenate([self.transform(x) for x, _, _ in iterate_batches(table, None)])
+        columns = self.match(table)
+        result = np.empty((len(columns[0].values), self.num_features), np.float32)
+        with np.errstate(over="ignore"):
+            for index, values in enumerate(self._encode(columns)):
+                result[:, index] = values
+        return result
+
+    def match(self, table: Any, name: str = "x", owner: str = "the schema") -> list[Column]:
+        """Returns this schema's columns of a table."""
+        return match_columns(read_columns(table, name, self.names), self.names, name, owner)
+
+    def model_inputs(self, columns: list[Column]) -> Any:
+        """Encodes matched columns as a builder's graph takes them: numbers and codes apart."""
+        rows, parts = len(columns[0].values), {}
+        for key, dtype in (("numerical", np.float32), ("categorical", np.int32)):
+            if features := getattr(self, key):
+                parts[key] = np.empty((rows, len(features)), dtype)
+        filled = dict.fromkeys(parts, 0)
+        with np.errstate(over="ignore"):
+            for feature, values in zip(self.features, self._encode(columns), strict=True):
+                key = "categorical" if feature.cardinality else "numerical"
+                parts[key][:, filled[key]] = values
+                filled[key] += 1
+        return parts if len(parts) > 1 else parts.popitem()[1]
+
+    @property
+    def names(self) -> list[str | int]:
+        """The table's column names, or their positions if it had none."""
+        return [column.name for column in self.columns]
+
+    @functools.cached_property
+    def features(self) -> tuple[Feature, ...]:
+        """Every feature, in the table's order."""
+        return tuple(
+            Feature(name, cardinality, column, index > 0)
+            for column in self.columns
+            for index, (name, cardinality) in enumerate(column.features.items())
+        )
+
+    @property
+    def numerical(self) -> list[Feature]:
+        """The features that are numbers."""
+        return [feature for feature in self.features if not feature.cardinality]
+
+    @property
+    def categorical(self) -> list[Feature]:
+        """The features that are codes."""
+        return [feature for feature in self.features if feature.cardinality]
+
+    @property
+    def num_features(self) -> int:
+        return len(self.features)
+
+    @property
+    def feature_names(self) -> tuple[str, ...]:
+        return tuple(feature.name for feature in self.features)
+
+    @property
+    def targets(self) -> dict[str | None, Target]:
+        """Each output's target. A lone one is under None."""
+        return dict(self.outputs)
+
+    @property
+    def task(self) -> Any:
+        tasks = {name: target.task for name, target in self.outputs}
+        return tasks.get(None, tasks or None)
+
+    @property
+    def classes(self) -> Any:
+        classes = {name: target.classes for name, target in self.outputs}
+        return classes.get(None, classes or None)
+
+    def get_config(self) -> dict[str, Any]:
+        """Returns the schema as plain JSON."""
+        config = {
+            "format_version": FORMAT_VERSION,
+            "columns": [asdict(column) for column in self.columns],
+            "outputs": [[name, target.get_config()] for name, target in self.outputs],
+            "num_rows": self.num_rows,
+        }
+        return json.loads(json.dumps(config))
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> "Schema":
+        """Undoes `get_config`."""
+        if config["format_version"] != FORMAT_VERSION:
+            raise ValueError(
+                f"The schema must have format version {FORMAT_VERSION}; a later release may have "
+                f"written it. Received: {config['format_version']!r}"
+            )
+        return cls(
+            tuple(map(_column_from_config, config["columns"])),
+            tuple((name, Target.from_config(target)) for name, target in config["outputs"]),
+            config["num_rows"],
+        )
+
+    def __repr__(self) -> str:
+        lines = [("column", "kind", "details")]
+        lines += [(str(column.name), column.kind, column.describe()) for column in self.columns]
+        for name, target in self.outputs:
+            labels = ", ".join(map(repr, target.classes[:8])) + ", ..." * (len(target.classes) > 8)
+            lines.append(("(y)" if name is None else f"(y: {name})", target.task, labels))
+        first, second = (max(len(line[index]) for line in lines) + 2 for index in (0, 1))
+        rows = [f"{name:{first}}{kind:{second}}{details}".rstrip() for name, kind, details in lines]
+        return "\n".join([f"Schema of {self.num_rows:,} rows", *rows])
+
+    def _encode(self, columns: list[Column]) -> Iterator[np.ndarray]:
+        """Yields each feature's values, and then warns of the categories that look wrong."""
+        surprises = []
+        for encoding, column in zip(self.columns, columns, strict=True):
+            features, vocabulary = (
+                encoding.encode(column),
+                encoding if isinstance(encoding, Vocabulary) else None,
+            )
+            surprises.append(bool(vocabulary and vocabulary.is_surprising(features[0])))
+            if vocabulary and (level := vocabulary.lost_level(features[0])):
+                warn(
+                    f"Column {column.name!r} has gaps but no {level!r}, and training had both. "
+                    "`read_csv` takes that level for a gap unless given `keep_default_na=False`."
+                )
+            yield from features
+        warn_about_columns(
+            surprises,
+            self.names,
+            "hold far more unseen categories than training led us to expect. They count as "
+            "unknown: check their spelling",
+        )
+
+
+def _column_from_config(config: dict[str, Any]) -> Quantity | Vocabulary:
+    config = {key: tuple(one) if isinstance(one, list) else one for key, one in config.items()}
+    if "levels" in config:
+        return Vocabulary(**config)
+    return Quantity(**{**config, "shift": Shift(**config["shift"])})

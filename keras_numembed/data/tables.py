@@ -1,0 +1,119 @@
+"""Splits any table into named NumPy columns, and matches them to the columns expected."""
+
+import collections
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+import scipy.sparse
+from sklearn.utils import check_array
+
+from keras_numembed.data.arrays import is_series, named_series, to_numpy
+from keras_numembed.data.diagnostics import warn
+
+
+@dataclass(frozen=True)
+class Column:
+    """One column. `values` may be the caller's own array: never write to it."""
+
+    name: str | int
+    """Its name, or its position if the table has no names."""
+    values: np.ndarray
+    is_category: bool = False
+    """Whether its dtype says that it holds categories, whatever their values look like."""
+
+    def take(self, rows: np.ndarray) -> "Column":
+        """Returns the column's chosen rows."""
+        return replace(self, values=self.values[rows])
+
+    def factorize(self) -> tuple[np.ndarray, np.ndarray]:
+        """Returns the distinct cells, and each row's position among them: -1 if it is missing."""
+        values = self.values.astype(np.float32) if self.values.dtype == np.float16 else self.values
+        try:
+            positions, cells = pd.factorize(values)
+        except TypeError as error:
+            raise TypeError(
+                f"In column {self.name!r}, each argument must be a string, a number or a date. "
+                f"Received: {error}"
+            ) from None
+        return cells.astype(object) if cells.dtype.kind in "US" else cells, positions
+
+
+def read_columns(table: Any, name: str = "x", wanted: Sequence[Any] = ()) -> list[Column]:
+    """Returns a table's columns, or only the `wanted` ones if it has names and they are names."""
+    table = to_numpy(table, name) if scipy.sparse.issparse(table) else table  # One is a dict.
+    if isinstance(table, pd.Series) and table.index.isin(wanted).any() and _are_names(wanted):
+        table = table.to_dict()  # One row of a frame.
+    if isinstance(table, list | tuple) and table and isinstance(table[0], Mapping):
+        keys = dict.fromkeys(key for record in table for key in record)
+        table = {key: [record.get(key) for record in table] for key in keys}
+    if getattr(getattr(table, "dtype", None), "names", None):
+        table = {key: table[key] for key in table.dtype.names}
+    series = list(table.items()) if isinstance(table, Mapping) else named_series(table, name)
+    if series is None:
+        array = check_array(
+            to_numpy(table, name), dtype=None, ensure_all_finite=False, input_name=name
+        )
+        return [Column(index, values) for index, values in enumerate(array.T)]
+    if series and _are_names(wanted):
+        kept = set(wanted)
+        series = [pair for pair in series if str(pair[0]) in kept] or series[:1]
+    columns = [_read_column(str(label), values) for label, values in series]
+    lengths = {column.name: len(column.values) for column in columns}
+    if len(set(lengths.values())) != 1 or 0 in lengths.values():
+        raise ValueError(
+            f"`{name}` must have a row and a column, and equally many rows in each column. "
+            f"Received: lengths {lengths}"
+        )
+    return columns
+
+
+def match_columns(
+    columns: list[Column], names: Sequence[str | int], name: str = "x", owner: str = "the schema"
+) -> list[Column]:
+    """Returns the expected columns: by name if both sides have names, else by position."""
+    if _are_names(names) and isinstance(columns[0].name, str):
+        by_name = {column.name: column for column in columns}
+        absent = [one for one in names if one not in by_name]
+        repeated = [one for one in repeated_names(columns) if one in names]
+        if absent or repeated:
+            problem = f"none of {absent}" if absent else f"several of {repeated}"
+            raise ValueError(
+                f"`{name}` must have each column that {owner} was made with, once. "
+                f"Received: {problem}"
+            )
+        return [by_name[one] for one in names]
+    if len(columns) != len(names):
+        raise ValueError(  # In scikit-learn's words, which its checks look for.
+            f"X has {len(columns)} features, but {owner} is expecting {len(names)} "
+            "features as input."
+        )
+    if _are_names(names) and list(names) != list(map(str, range(len(columns)))):
+        warn(f"`{name}` has no column names, so its columns are taken to be {list(names)}.")
+    return [replace(column, name=one) for one, column in zip(names, columns, strict=True)]
+
+
+def repeated_names(columns: list[Column]) -> list[str | int]:
+    """Returns the names that several columns have."""
+    counts = collections.Counter(column.name for column in columns)
+    return [name for name, count in counts.items() if count > 1]
+
+
+def _are_names(names: Sequence[Any]) -> bool:
+    return bool(names) and isinstance(names[0], str)
+
+
+def _read_column(name: str, given: Any) -> Column:
+    if isinstance(given, pd.Index | pd.api.extensions.ExtensionArray):
+        given = pd.Series(given)
+    if isinstance(given, list | tuple) and any(isinstance(cell, bool | np.bool_) for cell in given):
+        given = np.array(given, object)  # Beside NaN, NumPy would make numbers of them.
+    values = np.atleast_1d(to_numpy(given, name))
+    values = values[:, 0] if values.shape[1:] == (1,) else values
+    if values.ndim != 1:
+        raise ValueError(f"Column {name!r} must hold one value a row. Received: {values.shape}")
+    dtype = nw.from_native(given, series_only=True).dtype if is_series(given) else None
+    return Column(name, values, dtype in (nw.Categorical, nw.Enum))

@@ -1,0 +1,136 @@
+"""The last layer of a regression output, and what turns its values into predictions."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from keras import ops
+from scipy.special import ndtri
+
+from keras_numembed.backends import read_eagerly
+from keras_numembed.data.arrays import to_numbers, to_numpy
+from keras_numembed.data.quantities import Shift
+from keras_numembed.data.rows import Rows
+from keras_numembed.layers.base import Tensor, register
+from keras_numembed.layers.rescaling import RescalingLayer
+
+_TAIL = np.array([0.001, 0.005, 0.01, 0.025])
+LEVELS = np.concatenate([_TAIL, np.arange(1, 20) / 20, 1 - _TAIL[::-1]])
+"""The levels of the quantiles that a quantile head gives."""
+MEAN_WEIGHTS = np.diff([0, *(LEVELS[1:] + LEVELS[:-1]) / 2, 1])
+"""The mean is the integral of the quantiles over their levels."""
+
+
+def interpolation(levels: Any) -> np.ndarray:
+    """Returns the matrix that takes quantiles at `LEVELS` to those at other levels.
+
+    Each is a weighted mean of two neighbours, so they cannot cross, and a monotone rule holds.
+    """
+    levels = np.atleast_1d(to_numbers(to_numpy(levels, "levels"), "`levels`"))
+    if levels.ndim != 1 or not levels.size or not ((levels > 0) & (levels < 1)).all():
+        raise ValueError(f"`levels` must list numbers between 0 and 1. Received: {levels.tolist()}")
+    return np.array([np.interp(ndtri(levels), ndtri(LEVELS), row) for row in np.eye(len(LEVELS))])
+
+
+@register
+class Readout(RescalingLayer):
+    """Holds what float32 cannot: the offset and scale of a far target, such as a timestamp.
+
+    The graph works on the shifted target, and `decode` undoes that in float64. For most targets
+    the shift is none.
+
+    Args:
+        has_quantiles: Whether the input is one target's quantiles. They are then sorted, and
+            moved to the levels that `calibrate` found.
+
+    Shapes:
+        (rows, outputs), unchanged.
+    """
+
+    reads_target = True
+    keeps_values = True
+
+    def __init__(self, *, has_quantiles: bool = False, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.has_quantiles = has_quantiles
+
+    def build_features(self, num_features: int) -> None:
+        # Each target's offset and scale: a float64's four 16-bit words, which float32 holds.
+        self.shift_words = self.add_state("shift", (1 if self.has_quantiles else num_features, 8))
+        if self.has_quantiles:
+            self.calibration = self.add_float32_weight(
+                "calibration", (num_features, num_features), "identity", trainable=False
+            )
+
+    def target_rows(self, rows: Rows) -> Rows:
+        """Returns rows whose columns are the target's, still in float64."""
+        if rows.y is None:
+            raise ValueError("A regression output needs a numeric target `y`. Received: None")
+        return replace(rows, x=to_numbers(rows.y, "`y`").reshape(len(rows.y), -1), names=None)
+
+    def check_columns(self, count: int) -> None:
+        super().check_columns(count * len(LEVELS) if self.has_quantiles else count)
+
+    def compute_state(self, rows: Rows, task: str | None) -> list[np.ndarray]:
+        return self.state_of([Shift.fit(column.astype(np.float64)) for column in rows.x.T])
+
+    @staticmethod
+    def state_of(shifts: list[Shift]) -> list[np.ndarray]:
+        """Returns the state that holds these shifts."""
+        return [np.array([[one.offset, one.scale] for one in shifts], "<f8").view("<u2")]
+
+    @property
+    def shifts(self) -> list[Shift]:
+        """Each target's shift."""
+        self.require_adapted()
+        words = np.asarray(read_eagerly(self.shift_words)).astype("<u2")
+        return [Shift(*pair) for pair in words.view("<f8").tolist()]
+
+    def encode(self, y: np.ndarray) -> np.ndarray:
+        """Returns a target as the graph predicts it, in float32."""
+        shifts = self.shifts
+        if set(shifts) == {Shift()}:
+            return y.astype(np.float32)
+        pairs = zip(shifts, y.reshape(len(y), -1).T, strict=True)
+        return np.stack([shift.apply(column) for shift, column in pairs], 1).reshape(y.shape)
+
+    def decoding(self, levels: Any = None) -> tuple[np.ndarray | None, Any, Any]:
+        """Returns the matrix, the scale and the offset that `decode` applies. None does nothing."""
+        matrix = None
+        if self.has_quantiles:
+            matrix = MEAN_WEIGHTS[:, None] if levels is None else interpolation(levels)
+        if set(self.shifts) == {Shift()}:
+            return matrix, None, None
+        offset, scale = np.transpose([[one.offset, one.scale] for one in self.shifts])
+        return matrix, scale, offset
+
+    def decode(self, outputs: np.ndarray, levels: Any = None) -> np.ndarray:
+        """Returns predictions in the target's units: of quantiles, the mean or the `levels`."""
+        matrix, scale, offset = self.decoding(levels)
+        if matrix is not None:
+            outputs = (outputs @ matrix).astype(np.float32)
+        return outputs if scale is None else outputs * scale + offset
+
+    def calibrate(self, outputs: np.ndarray, y: np.ndarray, weight: np.ndarray | None) -> None:
+        """Moves each quantile to where that share of held-out targets lies below it.
+
+        A network fits its training rows better than others, so its own intervals are too narrow.
+
+        Reference:
+            Kuleshov, Fenner and Ermon (2018).
+        """
+        weight = np.ones(len(y)) if weight is None else weight
+        below = np.average(y.reshape(-1, 1) < outputs, axis=0, weights=weight)
+        # As if a few more rows had agreed with the model: the shares then rise strictly.
+        shares = (below * len(y) + LEVELS * 20) / (len(y) + 20)
+        places = np.interp(ndtri(LEVELS), ndtri(shares), np.arange(len(LEVELS)))
+        mixing = np.maximum(1 - np.abs(np.arange(len(LEVELS))[:, None] - places), 0)
+        self.calibration.assign(read_eagerly(self.calibration) @ mixing.astype(np.float32))
+
+    def transform(self, x: Tensor) -> Tensor:
+        if not self.has_quantiles:
+            return x
+        return ops.matmul(ops.sort(x), self.calibration)
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "has_quantiles": self.has_quantiles}

@@ -1,0 +1,202 @@
+"""One vector for each feature of a table."""
+
+import functools
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from keras import ops
+
+from keras_numembed.arguments import check_int
+from keras_numembed.data.arrays import column_names
+from keras_numembed.data.diagnostics import finite_range, warn_about_constants
+from keras_numembed.data.rows import Rows
+from keras_numembed.data.schema import Schema
+from keras_numembed.layers import choices
+from keras_numembed.layers.adaptive import read_arguments
+from keras_numembed.layers.base import (
+    FeatureLayer,
+    Piece,
+    Shape,
+    Tensor,
+    deserialize,
+    flatten_features,
+    pick_features,
+    register,
+    serialize,
+)
+from keras_numembed.layers.blocks.categorical_embedding import CategoricalEmbedding
+from keras_numembed.layers.blocks.selection import Selection
+from keras_numembed.layers.tracing import adapt_in_turn, adaptable_layers, unchanged_on_error
+
+
+@register
+class TableEmbedding(FeatureLayer):
+    """Embeds `schema.transform(table)`: numbers normalised and embedded, categories looked up.
+
+    A gap in a number has a learned vector, and an unseen category only its feature's bias.
+
+    Args:
+        schema: From `Schema.infer`. The layer keeps it as `schema`, in its saved file too.
+        embedding_dim: The length of each feature's vector.
+        embedding: A `NumericalEmbedding` name, or a layer of that width. Or a dict that gives
+            some columns, by name or position, their own; the key `...` stands for the rest.
+        normalization: `"quantile"`, `"standard"`, None, or a layer.
+        flatten: Whether to join the features' vectors into one axis.
+        kernel_regularizer, bias_regularizer, activity_regularizer: As in `Dense`, for the lookup
+            and for embeddings given by name.
+
+    Shapes:
+        (..., features) to (..., features, embedding_dim), or (..., features * embedding_dim).
+
+    Example:
+        >>> table = {"age": [41, None, 29], "plan": ["basic", "plus", "basic"]}
+        >>> schema = kne.Schema.infer(table)
+        >>> layer = TableEmbedding(schema, embedding_dim=8)
+        >>> layer.adapt(schema.transform(table))
+        >>> tuple(layer(schema.transform(table)).shape)
+        (3, 2, 8)
+    """
+
+    def __init__(
+        self,
+        schema: Schema,
+        *,
+        embedding_dim: int,
+        embedding: choices.EmbeddingChoice = choices.DEFAULT_EMBEDDING,
+        normalization: choices.LayerChoice = "quantile",
+        flatten: bool = False,
+        kernel_regularizer: Any = None,
+        bias_regularizer: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        if not isinstance(schema, Schema):
+            raise ValueError(f"`schema` must come from `Schema.infer`. Received: {type(schema)}")
+        self.set_regularizers(kernel_regularizer, bias_regularizer)
+        self.schema, self.flatten = schema, bool(flatten)
+        self.embedding_dim = check_int("embedding_dim", embedding_dim)
+        common = {
+            "dtype": self.dtype_policy,
+            "kernel_regularizer": self.kernel_regularizer,
+            "bias_regularizer": self.bias_regularizer,
+        }
+        chosen, _ = choices.choices_by_feature(embedding, schema.numerical, schema.names)
+        self.embedding = self.normalization = self.gap_filling = self.lookup = None
+        if chosen:
+            make = functools.partial(choices.make_embedding, width=self.embedding_dim, **common)
+            self.embedding = choices.group_embeddings(chosen, make)
+            self._check_width(embedding)
+            self.gap_filling = choices.make_gap_filling(schema.numerical, self.embedding)
+            self.normalization = choices.make_normalization(normalization, dtype=self.dtype_policy)
+        if counts := [feature.cardinality for feature in schema.categorical]:
+            self.lookup = CategoricalEmbedding(counts, embedding_dim=self.embedding_dim, **common)
+        self.trainable = kwargs.get("trainable", True)  # Reaches the new children.
+
+    @property
+    def width(self) -> int:
+        return self.embedding_dim
+
+    @property
+    def takes_missing(self) -> bool:
+        return True
+
+    @property
+    def is_adapted(self) -> bool:
+        """Whether the layer is ready to be called."""
+        return all(layer.is_adapted for layer in adaptable_layers(self))
+
+    def adapt(
+        self,
+        x: Any,
+        y: Any = None,
+        *,
+        sample_weight: Any = None,
+        steps: int | None = None,
+        verbose: int = 1,
+    ) -> None:
+        """As `PiecewiseLinearEncoding.adapt`, on a frame or on `schema.transform(table)`."""
+        if isinstance(x, Mapping) or column_names(x) is not None:
+            x = self.schema.transform(x)
+        rows = read_arguments(x, y, sample_weight, steps, verbose)
+        if not self.built:
+            self.build((None, rows.x.shape[1]))
+        self.check_columns(rows.x.shape[1])
+        warn_about_constants(np.greater_equal(*finite_range(rows.x)), self.schema.feature_names)
+        task = self.schema.task if isinstance(self.schema.task, str) else None
+        with unchanged_on_error(self):
+            adapt_in_turn(self, adaptable_layers(self), Rows(*rows.parts), task)
+
+    def read_frame(self, frame: Any) -> np.ndarray:
+        return self.schema.transform(frame)
+
+    def pieces(self) -> list[Piece]:
+        numbers, codes = self._positions()
+        pieces = [Piece(self.lookup, codes, before=[Selection(codes)])] if codes else []
+        for piece in self.embedding.pieces() if self.embedding else ():
+            before = [Selection(numbers), *self.preparation(), *piece.before]
+            features = [numbers[index] for index in piece.features]
+            pieces.append(piece._replace(features=features, before=before))
+        return pieces
+
+    def build_features(self, num_features: int) -> None:
+        if num_features != self.schema.num_features:
+            raise ValueError(
+                f"`{self.name}` takes `schema.transform(table)`, which has "
+                f"{self.schema.num_features} columns. Received: {num_features} columns"
+            )
+        numbers, codes = self._positions()
+        for layer in (*self.preparation(), self.embedding, self.lookup):
+            if layer is not None and not layer.built:
+                layer.build((None, len(codes if layer is self.lookup else numbers)))
+
+    def transform(self, x: Tensor) -> Tensor:
+        (numbers, codes), blocks = self._positions(), []
+        if self.embedding is not None:
+            values = pick_features(x, numbers)
+            for layer in self.preparation():
+                values = layer(values)
+            blocks.append(self.embedding(values))
+        if self.lookup is not None:
+            values = pick_features(x, codes)
+            blocks.append(self.lookup(ops.where(ops.isnan(values), -1.0, values)))
+        vectors = ops.concatenate([ops.cast(block, self.compute_dtype) for block in blocks], -2)
+        vectors = pick_features(vectors, np.argsort(numbers + codes).tolist(), axis=-2)
+        return flatten_features(vectors) if self.flatten else vectors
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        if self.flatten:
+            return (*input_shape[:-1], self.schema.num_features * self.embedding_dim)
+        return (*input_shape, self.embedding_dim)
+
+    def get_config(self) -> dict[str, Any]:
+        return {
+            **super().get_config(),
+            "schema": self.schema.get_config(),
+            "embedding_dim": self.embedding_dim,
+            "embedding": serialize(self.embedding),
+            "normalization": serialize(self.normalization),
+            "flatten": self.flatten,
+        }
+
+    @classmethod
+    def from_config(cls, config: Mapping[str, Any]) -> "TableEmbedding":
+        layers = {key: deserialize(config[key]) for key in ("embedding", "normalization")}
+        return cls(**{**config, **layers, "schema": Schema.from_config(config["schema"])})
+
+    def _positions(self) -> tuple[list[int], list[int]]:
+        """Returns where the numbers are, and where the codes are."""
+        is_code = np.array([feature.cardinality > 0 for feature in self.schema.features])
+        return np.flatnonzero(~is_code).tolist(), np.flatnonzero(is_code).tolist()
+
+    def preparation(self) -> list[Any]:
+        """Returns the layers that the numbers pass on their way to the embedding."""
+        return [layer for layer in (self.gap_filling, self.normalization) if layer is not None]
+
+    def _check_width(self, given: Any) -> None:
+        shape = self.embedding and self.embedding.compute_output_shape((None, 1))
+        if shape != (None, 1, self.embedding_dim):
+            raise ValueError(
+                f"`embedding` must give vectors of embedding_dim={self.embedding_dim}, "
+                f"as 'L', 'Q-L' or 'PLR' do. Received: embedding={given!r}"
+            )

@@ -1,0 +1,188 @@
+"""Adapts the layers inside a model or a layer, each on the values that reach it.
+
+It finds those by running the whole with that layer's `call` replaced. Unlike a walk over the
+graph, this also sees into nested models and users' own layers.
+"""
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any, TypeAlias
+
+import keras
+import numpy as np
+from keras import ops
+from keras.src.backend.common.masking import get_keras_mask
+
+from keras_numembed.backends import trace_only
+from keras_numembed.binning.scaling import moments
+from keras_numembed.data.rows import Rows, feature_rows, map_arrays
+from keras_numembed.data.sampling import concatenate
+from keras_numembed.layers.adaptive import AdaptiveLayer
+from keras_numembed.layers.base import FeatureLayer, Tensor
+
+_VALUES_PER_BATCH = 2**19
+Layer: TypeAlias = keras.layers.Layer
+
+
+class _Reached(BaseException):
+    """Ends a forward pass early. Keras would wrap an ordinary `Exception`."""
+
+
+def sublayers(layer: Layer) -> list[Layer]:
+    """Returns the layer and every layer inside it, each once."""
+    # Keras lists a model's layers in public, but not those of a plain layer.
+    return list(layer._flatten_layers())
+
+
+def adaptable_layers(root: Layer) -> list[Layer]:
+    """Returns the layers whose state comes from data: ours, and Keras's `Normalization`."""
+
+    def is_adaptable(layer: Layer) -> bool:
+        if isinstance(layer, keras.layers.Normalization):  # An inverted one describes its output.
+            return layer.input_mean is None and not layer.invert
+        return isinstance(layer, AdaptiveLayer) and not layer.is_fixed
+
+    return list(filter(is_adaptable, sublayers(root)))
+
+
+def is_adapted(layer: Layer) -> bool:
+    """Tells whether one of `adaptable_layers` has its state."""
+    if isinstance(layer, AdaptiveLayer) or not layer.built:
+        return layer.built and layer.is_adapted
+    mean, variance = layer.get_weights()[:2]
+    return bool(np.any(mean != 0) or np.any(variance != 1))
+
+
+def adapt_in_turn(root: Layer, layers: Sequence[Layer], rows: Rows, task: str | None) -> None:
+    """Adapts some of the layers inside a built `root`, whose input is `rows.x`."""
+    pending: list[Layer] = []
+    unready = [one for one in adaptable_layers(root) if one not in layers and not is_adapted(one)]
+    skipped = [layer for layer in unready if getattr(layer, "reads_target", False)]
+    with _intercepted([*layers, *skipped], lambda layer, x: pending.append(layer)):
+        trace_only(root, to_tensors(rows.take(slice(2)).x))
+    while pending:
+        layer = pending[0]
+        if layer not in skipped:
+            _adapt(layer, _calls(root, rows, pending), rows, task)
+        pending = [other for other in pending if other is not layer]
+
+
+def dry_run(root: Layer, inputs: Any) -> Any:
+    """Builds `root`, adapted or not, and returns outputs that have the right shapes."""
+    while True:
+        layers = adaptable_layers(root)
+        try:
+            with _intercepted(layers, lambda layer, x: None):
+                return root(to_tensors(Rows(inputs).take(slice(2)).x))
+        except (ValueError, RuntimeError):
+            if len(adaptable_layers(root)) == len(layers):  # Else its `build` has made more.
+                raise
+
+
+def values_reaching(root: Layer, inputs: Any, layer: Layer) -> np.ndarray:
+    """Returns the input of a layer's first call."""
+    return _calls(root, Rows(inputs), [layer])[0][0]
+
+
+def to_tensors(inputs: Any) -> Any:
+    """Converts a structure of arrays."""
+    return map_arrays(ops.convert_to_tensor, inputs)
+
+
+@contextlib.contextmanager
+def unchanged_on_error(root: Layer) -> Iterator[None]:
+    """Puts back every adapted state if the block raises."""
+    saved = {id(layer): layer.get_weights() for layer in adaptable_layers(root) if layer.built}
+    try:
+        yield
+    except BaseException:
+        for layer in adaptable_layers(root):
+            if id(layer) in saved:
+                layer.set_weights(saved[id(layer)])
+            if isinstance(layer, AdaptiveLayer) and layer.built:
+                state = [ops.convert_to_numpy(weight) for weight in layer.state]
+                layer.set_state(state if id(layer) in saved else [s * np.nan for s in state])
+            elif layer.built:
+                layer.finalize_state()
+        raise
+
+
+def _calls(root: Layer, rows: Rows, pending: Sequence[Layer]) -> list[tuple[Any, Any]]:
+    """Returns the input and the mask of each call of `pending[0]`. None of `pending` is run."""
+    target = pending[0]
+    calls: list[list[Any]] = [[] for layer in pending if layer is target]
+    remaining: list[list[Any]] = []
+
+    # A layer of ours hands its parts a tensor of its own making, which has no mask.
+    holders = (one for one in sublayers(root) if isinstance(one, FeatureLayer))
+    holder: Any = next((one for one in holders if target in sublayers(one)[1:]), None)
+    masks: list[Tensor] = []
+
+    def note_mask(inputs: Tensor) -> Tensor:
+        masks[:] = [get_keras_mask(inputs)]
+        return type(holder).call(holder, inputs)
+
+    def record(layer: Layer, x: Tensor) -> None:
+        if layer is target:
+            found = ops.cast(x, "float32"), masks[0] if masks else get_keras_mask(x)
+            remaining.pop().append(map_arrays(ops.convert_to_numpy, found))
+            if not remaining:
+                raise _Reached
+
+    width = sum(part[:1].size for part in keras.tree.flatten(rows.x))
+    size = min(max(_VALUES_PER_BATCH // max(width, 1), 256), 16_384)
+    with _intercepted(pending, record), _calls_replaced({holder: note_mask} if holder else {}):
+        for start in range(0, len(rows), size):
+            remaining[:] = calls
+            with contextlib.suppress(_Reached):
+                root(to_tensors(Rows(rows.x).take(slice(start, start + size)).x))
+    return [map_arrays(lambda *parts: np.concatenate(parts), *batches) for batches in calls]
+
+
+def _adapt(layer: Layer, calls: list[tuple[Any, Any]], rows: Rows, task: str | None) -> None:
+    is_ours, parts = isinstance(layer, AdaptiveLayer), []
+    for x, mask in calls:
+        weight = rows.weight
+        if mask is not None and mask.shape == x.shape[:-1]:  # Padding is no data.
+            own = 1.0 if weight is None else weight
+            weight = mask * np.reshape(own, np.shape(own) + (1,) * (mask.ndim - np.ndim(own)))
+        if not is_ours:
+            kept = sorted(axis % x.ndim for axis in layer.axis or ())
+            x = np.moveaxis(x, kept, range(-len(kept), 0))
+            x = x.reshape(*x.shape[: x.ndim - len(kept)], -1)
+        y = rows.y if is_ours and layer.uses_target else None
+        part = feature_rows(Rows(x, y, weight))
+        parts.append(part if rows.weight is not None else replace(part, weight=None))
+    joined = parts[0] if len(parts) == 1 else concatenate(parts)
+    if is_ours:
+        layer.adapt_rows(joined, task)
+        return
+    # Keras's own `Normalization.adapt` takes no weights, and one NaN spoils its result.
+    mean, variance, *count = layer.get_weights()
+    center, deviation = (value.reshape(mean.shape) for value in moments(joined.x, joined.weight))
+    layer.set_weights([center, (deviation**2).astype(variance.dtype), *count])
+    layer.finalize_state()
+
+
+def _intercepted(layers: Sequence[Layer], record: Callable[[Layer, Tensor], None]) -> Any:
+    def stand_in(layer: Layer) -> Callable[..., Tensor]:
+        def call(inputs: Tensor, **kwargs: Any) -> Tensor:
+            record(layer, inputs)
+            dtype = getattr(layer, "output_dtype", layer.compute_dtype)
+            return ops.zeros(layer.compute_output_shape(tuple(inputs.shape)), dtype)
+
+        return call
+
+    return _calls_replaced({layer: stand_in(layer) for layer in layers})
+
+
+@contextlib.contextmanager
+def _calls_replaced(calls: dict[Layer, Callable[..., Tensor]]) -> Iterator[None]:
+    for layer, call in calls.items():
+        vars(layer)["call"] = call
+    try:
+        yield
+    finally:
+        for layer in calls:
+            vars(layer).pop("call", None)

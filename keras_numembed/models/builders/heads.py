@@ -1,0 +1,141 @@
+"""A builder's outputs: what each is for, and its last layers."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import keras
+
+from keras_numembed.arguments import TASKS, check_choice, check_int
+from keras_numembed.data.schema import Schema
+from keras_numembed.data.targets import Target
+from keras_numembed.layers.base import Tensor, dense
+from keras_numembed.layers.blocks.member_blend import MemberBlend
+from keras_numembed.layers.blocks.member_mean import MemberMean
+from keras_numembed.layers.blocks.monotone_dense import MonotoneDense
+from keras_numembed.layers.blocks.readout import LEVELS, Readout
+from keras_numembed.layers.blocks.target_link import TargetLink
+from keras_numembed.layers.nlinear import NLinear
+from keras_numembed.layers.target_scaling import TargetScaling
+from keras_numembed.models.losses import DEFAULT_LOSS, LOSSES, check_power
+
+
+class Head(NamedTuple):
+    """One output."""
+
+    task: str
+    output_dim: int
+    loss: str | None
+    """For regression, a key of `LOSSES`."""
+    tweedie_power: float
+
+    def apply(
+        self, x: Tensor, prefix: str, signs: Sequence[int] | None, is_raw: bool, blend: bool
+    ) -> Tensor:
+        """Adds the last layers to a backbone's vector, or to each member's.
+
+        `signs` are those of a monotone backbone, and `is_raw` says that there is a schema.
+        """
+
+        def named(name: str) -> dict[str, Any]:
+            return {"name": prefix + name, "dtype": "float32"}
+
+        link, has_members = LOSSES[self.loss].link if self.loss else None, len(x.shape) == 3
+        units = len(LEVELS) if link == "quantiles" else self.output_dim
+        if signs is not None:
+            layer = MonotoneDense(
+                units, signs=signs, constrained_units=units, is_head=True, **named("head")
+            )
+        elif link in (None, "identity"):
+            head = named("head")
+            layer = NLinear(units, **head) if has_members else dense(units, x.shape[-1], **head)
+        else:  # It starts at the target's base rate.
+            zeros = {"kernel_initializer": "zeros", "bias_initializer": "zeros", **named("head")}
+            layer = (NLinear if has_members else keras.layers.Dense)(units, **zeros)
+        x = layer(x)
+        if link is None:
+            activation = "softmax" if self.task == "multiclass" else "sigmoid"
+            x = keras.layers.Activation(activation, **named("probabilities"))(x)
+        elif link == "identity":
+            x = TargetScaling(name=f"{prefix}target_scaling")(x)
+        else:
+            loss: dict[str, Any] = {"loss_name": self.loss, "tweedie_power": self.tweedie_power}
+            x = TargetLink(link, **loss, **named("target_scaling"))(x)
+        if has_members:
+            x = (MemberBlend(self.task, **named("mean")) if blend else MemberMean(**named("mean")))(
+                x
+            )
+        if link == "quantiles" or (is_raw and link in ("identity", "median")):
+            x = Readout(has_quantiles=link == "quantiles", **named("readout"))(x)
+        return x
+
+
+def read_heads(
+    schema: Schema | None, task: Any, output_dim: Any, loss: Any, tweedie_power: float
+) -> tuple[dict[Any, Head], Schema | None]:
+    """Returns each output's head, a lone one under None, and the schema as the heads read y."""
+    targets, power = schema.targets if schema else {}, check_power(tweedie_power)
+    given = {"task": task, "output_dim": output_dim, "loss": loss}
+    mappings = {key: value for key, value in given.items() if isinstance(value, Mapping)}
+    names = list(targets or dict.fromkeys(n for one in mappings.values() for n in one) or [None])
+    for argument, mapping in mappings.items():
+        if not set(mapping) <= set(names):
+            raise ValueError(
+                f"`{argument}` must name outputs of the schema's y, {names}. "
+                f"Received: {list(mapping)}"
+            )
+    heads, kept = {}, []
+    for name in names:
+        own = [one.get(name) if isinstance(one, Mapping) else one for one in given.values()]
+        target = targets.get(name)
+        is_classes = (own[0] or (target and target.task)) not in (None, "regression")
+        if len(names) > 1 and "loss" not in mappings and is_classes:
+            own[2] = None  # One loss for several outputs is for those that are numbers.
+        heads[name], target = _read_head(target, own[0], own[1], own[2], power)
+        kept += [(name, target)] if target else []
+    return heads, schema and replace(schema, outputs=tuple(kept))
+
+
+def _read_head(
+    target: Target | None, task: Any, output_dim: Any, loss: Any, power: float
+) -> tuple[Head, Target | None]:
+    check_choice("task", task, (*TASKS, None))
+    check_choice("loss", loss, (*LOSSES, None))
+    task = task or ("regression" if loss or not target else target.task)
+    if loss and task != "regression":
+        raise ValueError(f"loss={loss!r} is for regression. Received: task={task!r}")
+    if target and target.task != task:
+        target = _retasked(target, task)
+    units = (target.output_dim if target else 1) if output_dim is None else output_dim
+    units, rule = check_int("output_dim", units), ""
+    if task in ("binary", "multiclass") and (units == 1) != (task == "binary"):
+        rule = "1" if task == "binary" else "the number of classes"
+    elif target and units != target.output_dim:
+        rule = f"{target.output_dim}, as the schema's y has"
+    elif loss == "quantile" and units != 1:
+        rule = "1 under loss='quantile'; give several targets as named outputs"
+    if rule:
+        raise ValueError(
+            f"For task={task!r}, `output_dim` must be {rule}. Received: output_dim={units}"
+        )
+    return Head(
+        task, units, (loss or DEFAULT_LOSS) if task == "regression" else None, power
+    ), target
+
+
+def _retasked(target: Target, task: str) -> Target:
+    """Returns the target under another task than the one that was inferred, if it can have it."""
+    width = 1 if target.is_flat or target.task == "binary" else target.output_dim
+    are_numbers = all(isinstance(label, int | float) for label in target.classes)
+    if task == "regression" and are_numbers:
+        return Target(task, width, is_flat=target.is_flat)
+    if task == "multilabel" and not target.is_flat:
+        return Target(task, width, tuple(range(width)), "<i8", is_flat=False)
+    if task == "binary" and target.task == "regression" and width == 1:
+        return Target(task, 1, (0, 1), "<i8", target.is_flat)
+    if task == "multiclass" and target.task == "binary":
+        return replace(target, task=task, output_dim=2)
+    raise ValueError(
+        f"The schema took y for {target.task}. Give `Schema.infer` the task. "
+        f"Received: task={task!r}"
+    )

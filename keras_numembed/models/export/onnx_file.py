@@ -1,0 +1,129 @@
+"""Raw columns into an ONNX file."""
+
+import functools
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from keras_numembed.data.categories import UNKNOWN
+from keras_numembed.data.schema import Schema
+from keras_numembed.extras import require
+from keras_numembed.files import write_atomically
+from keras_numembed.models.export.plan import Ending, graph_inputs
+
+onnx = require("onnx", "Export to ONNX", "export")
+_ML = "ai.onnx.ml"
+
+
+def write(inner: str, path: str, schema: Schema | None, endings: dict[Any, Ending]) -> None:
+    """Adds nodes before and after those of the file at `inner`."""
+    ops = _Ops()
+    model = onnx.compose.add_prefix(onnx.load(inner), ops.prefix)
+    graph, helper = model.graph, onnx.helper
+    old_inputs = {
+        "categorical" if _dtype(one).kind == "i" else "numerical": one for one in graph.input
+    }
+    if schema:
+        dtypes = [object if column.kind == "category" else "f8" for column in schema.columns]
+        inputs = [
+            _info(str(name), t, ["batch"]) for name, t in zip(schema.names, dtypes, strict=True)
+        ]
+        sources = graph_inputs(schema, [_Value(ops, one.name) for one in inputs], ops)
+    else:
+        inputs = [
+            _info(key, _dtype(one), ["batch", _width(one)]) for key, one in old_inputs.items()
+        ]
+        sources = {key: _Value(ops, key) for key in old_inputs}
+    for key, source in sources.items():
+        ops.nodes.append(helper.make_node("Identity", [source.name], [old_inputs[key].name]))
+    ops.nodes.extend(graph.node)
+
+    outputs: list[Any] = []
+    for (name, ending), old in zip(endings.items(), graph.output, strict=True):
+        name = "output" if name is None else name
+        while name in {one.name for one in (*inputs, *outputs)}:
+            name += "_"
+        value = ending.apply(_Value(ops, old.name), ops)
+        ops.nodes.append(helper.make_node("Identity", [value.name], [name]))
+        shape = ["batch"] if ending.is_flat else ["batch", None]
+        outputs.append(_info(name, "f4" if ending.scale is None else "f8", shape))
+
+    weights = [*graph.initializer, *ops.constants]
+    graph.CopyFrom(helper.make_graph(ops.nodes, "keras_numembed", inputs, outputs, weights))
+    if _ML not in {opset.domain for opset in model.opset_import}:
+        model.opset_import.append(helper.make_opsetid(_ML, 2))
+    write_atomically(path, model.SerializeToString())
+
+
+def _info(name: str, dtype: Any, shape: list[Any]) -> Any:
+    code = onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+    return onnx.helper.make_tensor_value_info(name, code, shape)
+
+
+def _dtype(info: Any) -> np.dtype:
+    return onnx.helper.tensor_dtype_to_np_dtype(info.type.tensor_type.elem_type)
+
+
+def _width(info: Any) -> int:
+    return info.type.tensor_type.shape.dim[1].dim_value
+
+
+class _Ops:
+    """Records nodes. A plain number among their inputs becomes a float64 constant."""
+
+    def __init__(self) -> None:
+        self.nodes: list[Any] = []
+        self.constants: list[Any] = []
+        self.prefix = "keras_numembed/"  # Keeps inner names apart from the columns.
+        self.floor = functools.partial(self.node, "Floor")
+        self.isnan = functools.partial(self.node, "IsNaN")
+        self.where = functools.partial(self.node, "Where")
+        self.matmul = functools.partial(self.node, "MatMul")
+
+    def node(self, kind: str, *inputs: Any, **attributes: Any) -> "_Value":
+        names = [one.name if isinstance(one, _Value) else self._constant(one) for one in inputs]
+        output = f"{self.prefix}table/{kind}_{len(self.nodes)}"
+        self.nodes.append(onnx.helper.make_node(kind, names, [output], **attributes))
+        return _Value(self, output)
+
+    def zeros_like(self, x: "_Value") -> "_Value":
+        return self.where(self.isnan(x), 0, 0)
+
+    def cast(self, x: "_Value", dtype: str) -> "_Value":
+        return self.node("Cast", x, to=onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
+
+    def stack(self, columns: list["_Value"]) -> "_Value":
+        standing = [self.node("Unsqueeze", one, np.array([1], np.int64)) for one in columns]
+        return self.node("Concat", *standing, axis=1)
+
+    def flatten(self, x: "_Value") -> "_Value":
+        return self.node("Reshape", x, np.array([-1], np.int64))
+
+    def lookup(self, text: "_Value", codes: dict[str, int]) -> "_Value":
+        table = {"keys_strings": list(codes), "values_int64s": list(codes.values())}
+        return self.node("LabelEncoder", text, domain=_ML, default_int64=UNKNOWN, **table)
+
+    def _constant(self, value: Any) -> str:
+        array = value if isinstance(value, np.ndarray) else np.array(value, np.float64)
+        name = f"{self.prefix}table/constant_{len(self.constants)}"
+        self.constants.append(onnx.numpy_helper.from_array(array, name))
+        return name
+
+
+@dataclass(frozen=True)
+class _Value:
+    ops: _Ops
+    name: str
+
+    def __add__(self, other: Any) -> "_Value":
+        return self.ops.node("Add", self, other)
+
+    def __sub__(self, other: Any) -> "_Value":
+        return self.ops.node("Sub", self, other)
+
+    def __mul__(self, other: Any) -> "_Value":
+        return self.ops.node("Mul", self, other)
+
+    def __truediv__(self, other: Any) -> "_Value":
+        return self.ops.node("Div", self, other)

@@ -1,0 +1,299 @@
+"""The default model and its training: one recipe for every table, scaled by the table's size."""
+
+import inspect
+import math
+import random
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import keras
+import numpy as np
+
+from keras_numembed.arguments import check_choice, check_count, check_float, check_rate
+from keras_numembed.backends import device_scope
+from keras_numembed.data.schema import Schema
+from keras_numembed.layers.blocks.joined_embedding import JoinedEmbedding
+from keras_numembed.layers.kinds import KINDS
+from keras_numembed.layers.numerical_embedding import NumericalEmbedding
+from keras_numembed.layers.quantile_normalization import QuantileNormalization
+from keras_numembed.models.builders import BUILDERS
+from keras_numembed.models.builders.constraints import check_backbone
+from keras_numembed.models.outputs import describe_outputs
+from keras_numembed.training.holdout import hold_out
+from keras_numembed.training.muon import WarmMuon
+from keras_numembed.training.optimization import decay_only_kernels
+from keras_numembed.training.protocol import train
+from keras_numembed.training.schedule import CosineRounds
+from keras_numembed.training.sources import RowSource
+
+
+class Preset(NamedTuple):
+    """How much a fit may spend."""
+
+    num_members: int
+    block_dim: int
+    max_steps: int
+    max_products: float
+    """The multiplications in all its forward passes. By this, a wide table gets fewer steps."""
+
+
+PRESETS = {"default": Preset(8, 128, 4096, 1.2e12), "large": Preset(32, 512, 32_768, math.inf)}
+VALIDATION_FRACTION = 0.15
+
+_LEARNING_RATES = {"tabm": 1.2e-2, "mlp": 5e-3, "resnet": 5e-3, "transformer": 1e-3}
+_EXTRAS = {"linear_term": True, "target_encoding": True}
+_FROM_THE_TABLE = {"num_numerical", "task", "output_dim", "cardinalities", "loss", "tweedie_power"}
+_FROM_THE_TABLE |= {"monotonic_cst", "embedding", "normalization"}
+_MAX_ROWS_FOR_BINS, _MAX_VALIDATED_ROWS = 200_000, 24_000
+_WIDTH, _MAX_FLAT_WIDTH, _TOKEN_WIDTH = 24, 1280, 64
+_MIN_ROUNDS, _MAX_STEPS_PER_ROUND = 12, 256
+_MORE_WITH_TIME = 4
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """The estimators' model and training, for Keras users: strong defaults that need no tuning.
+
+    Args:
+        preset: `"default"` suits a CPU. `"large"` has 32 members of width 512 and trains for
+            longer, for a GPU.
+        backbone: `"tabm"`, `"mlp"`, `"resnet"` or `"transformer"`.
+        embedding: `"auto"` joins a piecewise linear embedding with periodic ones. Else what
+            `build_mlp` takes; a layer is rebuilt from its config. In a dict, the rest get `"auto"`.
+        backbone_options: The builder's own arguments, such as `{"num_blocks": 2}`.
+        learning_rate: The peak of the schedule.
+        weight_decay: The decay of the kernels.
+        batch_size: The rows in a step.
+        max_steps: The most steps, over which the rate decays. These four follow the table's size
+            by default.
+        time_limit: The seconds that `train` may take. The schedule is fitted to them: less time
+            still gives a finished model, and more buys more steps.
+        sigma, fine_sigma: The initial frequencies' deviation in the smooth periodic embedding, and
+            in the fine one that half of the members see. None leaves one out.
+        num_bins: Those of the piecewise linear embedding. By default from 12 to 48, by the rows.
+
+    Example:
+        >>> x, y = kne.datasets.load("synthetic").val
+        >>> recipe = Recipe(max_steps=10)
+        >>> model = recipe.build(kne.Schema.infer(x, y), loss="absolute_error")
+        >>> history = recipe.train(model, x, y, verbose=0)
+        >>> model.predict(x[:5], verbose=0).shape
+        (5, 1)
+    """
+
+    preset: str = "default"
+    backbone: str = "tabm"
+    embedding: Any = "auto"
+    backbone_options: Mapping[str, Any] | None = None
+    learning_rate: float | None = None
+    weight_decay: float | None = None
+    batch_size: int | None = None
+    max_steps: int | None = None
+    time_limit: float | None = None
+    sigma: float | None = 0.1
+    fine_sigma: float | None = 3.0
+    num_bins: int | None = None
+
+    def __post_init__(self) -> None:
+        check_choice("backbone", self.backbone, BUILDERS)
+        check_choice("preset", self.preset, PRESETS)
+        if not isinstance(self.embedding, keras.layers.Layer | Mapping):
+            check_choice("embedding", self.embedding, ("auto", *KINDS, None))
+        for name in ("learning_rate", "weight_decay", "time_limit", "sigma", "fine_sigma"):
+            if getattr(self, name) is not None:
+                check_float(name, getattr(self, name), allow_zero=name == "weight_decay")
+        for name in ("batch_size", "max_steps", "num_bins"):
+            if getattr(self, name) is not None:
+                check_count(name, getattr(self, name))
+        options, own = self.backbone_options, sorted(self._parameters() - _FROM_THE_TABLE)
+        if options is not None and not (isinstance(options, Mapping) and set(options) <= set(own)):
+            raise ValueError(
+                f"For backbone={self.backbone!r}, `backbone_options` must be a dict with keys "
+                f"among {own}. Received: {options!r}"
+            )
+
+    def build(self, schema: Schema, *, monotonic_cst: Any = None, **outputs: Any) -> keras.Model:
+        """Returns the untrained model for a table.
+
+        Args:
+            schema: From `Schema.infer`, which gives it the table's size too.
+            monotonic_cst, **outputs: As in `build_mlp`: `task`, `output_dim`, `loss` and
+                `tweedie_power`.
+        """
+        if not isinstance(schema, Schema):
+            raise ValueError(f"`schema` must come from `Schema.infer`. Received: {type(schema)}")
+        own: dict[str, Any] = {
+            key: one for key, one in _EXTRAS.items() if key in self._parameters()
+        }
+        if self.backbone == "tabm":
+            preset = PRESETS[self.preset]
+            own |= {"num_members": preset.num_members, "block_dim": preset.block_dim}
+            own |= {"num_blocks": 3, "dropout": (0.0, 0.3), "blend": True}
+        if monotonic_cst is not None:
+            check_backbone(self.backbone)
+            own["monotonic_cst"] = monotonic_cst
+        return BUILDERS[self.backbone](
+            schema,
+            embedding=self._embedding(schema),
+            normalization=QuantileNormalization(
+                max_samples=_MAX_ROWS_FOR_BINS, name="normalization"
+            ),
+            **{**own, **(self.backbone_options or {})},
+            **outputs,
+        )
+
+    def train(
+        self,
+        model: keras.Model,
+        x: Any,
+        y: Any = None,
+        *,
+        sample_weight: Any = None,
+        validation_data: Any = None,
+        validation_split: float = 0.0,
+        validation_fraction: float | None = VALIDATION_FRACTION,
+        **kwargs: Any,
+    ) -> keras.callbacks.History:
+        """Runs `train` with the recipe's optimizer and schedule. An epoch there is a round here.
+
+        Args:
+            model, x, y, sample_weight, validation_data, validation_split: As in `train`.
+            validation_fraction: With neither of the last two, the share of a table's rows to hold
+                out at random, up to 20,000. With None, or under 8 rows, every step is run.
+            **kwargs: More arguments for `train`, such as `loss`, `metrics` and `callbacks`.
+        """
+        end = time.monotonic() + (kwargs.pop("time_limit", None) or self.time_limit or math.inf)
+        given = kwargs.get("steps_per_epoch"), kwargs.get("verbose", 1)
+        source = RowSource.for_training(model, x, y, sample_weight, *given)
+        source, validation = source.with_validation(model, validation_data, validation_split)
+        if validation is None and validation_fraction and source.stream is None:
+            source, validation = _hold_out(model, source, validation_fraction)
+        if validation and validation.stream is None and len(validation) > _MAX_VALIDATED_ROWS:
+            order = np.random.default_rng(0).permutation(len(validation))
+            validation = RowSource(validation.rows.take(order[:_MAX_VALIDATED_ROWS]))
+
+        rows = len(source)
+        size = min(kwargs.pop("batch_size", None) or self._batch_size(rows), rows)
+        steps = self._steps(model, rows, size, end < math.inf)
+        per_round = kwargs.pop("steps_per_epoch", None) or _round_length(steps, end)
+        rounds = kwargs.pop("epochs", None) or max(steps // per_round, 1)
+        with device_scope(model):
+            optimizer = self.make_optimizer(model, rows, size, per_round, rounds)
+        own = {"optimizer": optimizer, "patience": max(rounds // 3, 1), "monitor": "val_loss"}
+        if end < math.inf:
+            own["time_limit"] = max(end - time.monotonic(), 1e-3)
+        return train(
+            model,
+            source,
+            validation_data=validation,
+            batch_size=size,
+            steps_per_epoch=per_round,
+            epochs=rounds,
+            callbacks=[CosineRounds(rounds, end), *(kwargs.pop("callbacks", None) or ())],
+            **{**own, **kwargs},
+        )
+
+    def make_optimizer(
+        self, model: keras.Model, rows: int, size: int, per_round: int, rounds: int
+    ) -> keras.optimizers.Optimizer:
+        """Returns the optimizer for `rounds` of `per_round` batches, each of `size` of the rows."""
+        # The same shrinkage in each pass over the rows, so a small table gets more a step.
+        decay = min(12 * size / rows, 1.0) if self.weight_decay is None else self.weight_decay
+        optimizer = WarmMuon(
+            learning_rate=self.learning_rate or _LEARNING_RATES[self.backbone],
+            weight_decay=decay,
+            warmup_steps=max(min(64, per_round * rounds // 10), 1),
+            matrix_scale=0.2
+            * min(max(1024 / (per_round * rounds), 1), 16) ** 0.5,  # Few steps must be long.
+            use_ema=True,
+            ema_momentum=1 - 1 / min(per_round + 1, 100),
+        )
+        return decay_only_kernels(optimizer, model)
+
+    def _parameters(self) -> set[str]:
+        return set(inspect.signature(BUILDERS[self.backbone]).parameters)
+
+    def _batch_size(self, rows: int) -> int:
+        return self.batch_size or (256 if rows >= 2048 else 128)
+
+    def _steps(self, model: keras.Model, rows: int, size: int, has_clock: bool) -> int:
+        if self.max_steps is not None:
+            return self.max_steps
+        preset, useful = PRESETS[self.preset], max(60 * rows / size, 384)
+        if has_clock:
+            return int(useful * (_MORE_WITH_TIME if rows >= 10_000 else 1))
+        affordable = preset.max_products / (size * _products_per_row(model))
+        return int(max(min(preset.max_steps, affordable, useful), 128))
+
+    def _embedding(self, schema: Schema) -> Any:
+        def fresh(choice: Any, name: str | None = None) -> Any:
+            if not isinstance(choice, keras.layers.Layer):
+                return joined if isinstance(choice, str) and choice == "auto" else choice
+            if id(choice) not in copies:  # A parameter must not be trained.
+                name = name or f"given_embedding_{len(copies) + 1}"
+                copies[id(choice)] = type(choice).from_config({**choice.get_config(), "name": name})
+            return copies[id(choice)]
+
+        joined, copies = self._joined_embedding(schema), dict[int, Any]()
+        if isinstance(self.embedding, Mapping):
+            return {key: fresh(one) for key, one in {...: "auto", **self.embedding}.items()}
+        return fresh(self.embedding, "embedding")
+
+    def _joined_embedding(self, schema: Schema) -> JoinedEmbedding:
+        """The piecewise part can fit noise sooner than the rest of the model, so it is slowed."""
+        features = max(len(schema.numerical), 1)
+        width = max(min(_WIDTH, _MAX_FLAT_WIDTH // features), 2)
+        if self.backbone == "transformer":
+            width = (self.backbone_options or {}).get("embedding_dim", _TOKEN_WIDTH)
+        smooth = max(width // 3, 1) if self.sigma else 0
+        fine = width // 6 if self.fine_sigma and self.backbone == "tabm" else 0
+        bins = self.num_bins or min(max(schema.num_rows // 64, 12), 48, max(4096 // features, 4))
+        piecewise = NumericalEmbedding(
+            "Q-L",
+            embedding_dim=width - smooth - fine,
+            num_bins=bins,
+            cap_ties=True,
+            residual=True,
+            max_samples=_MAX_ROWS_FOR_BINS,
+        )
+        periodic = [
+            NumericalEmbedding(
+                "PLR", embedding_dim=dim, num_frequencies=2 * max(smooth, dim), sigma=sigma
+            )
+            for dim, sigma in ((smooth, self.sigma), (fine, self.fine_sigma))
+            if dim
+        ]
+        scales = [0.3] + [1.0] * len(periodic)
+        return JoinedEmbedding(
+            [piecewise, *periodic], scales=scales, is_last_optional=bool(fine), name="embedding"
+        )
+
+
+def _hold_out(model: keras.Model, source: RowSource, fraction: float) -> tuple[RowSource, Any]:
+    rows, end = source.rows, describe_outputs(model).get(None)
+    has_codes = end and end.task() in ("binary", "multiclass") and rows.y.size == len(rows)
+    classes = np.unique(rows.y.ravel(), return_inverse=True)[1] if has_codes else None
+    fraction = check_rate("validation_fraction", fraction)
+    kept, held = hold_out(np.arange(len(rows)), classes, fraction, random.getrandbits(31))
+    return RowSource(rows.take(kept)), RowSource(rows.take(held)) if len(held) else None
+
+
+def _round_length(steps: int, end: float) -> int:
+    """With little time, rounds are short, so that the rate can still come down in several steps."""
+    by_clock = 32 * max(min(end - time.monotonic(), 1e6) // 30, 1)
+    length = int(min(math.ceil(steps / _MIN_ROUNDS), _MAX_STEPS_PER_ROUND, by_clock))
+    return length if length < 32 else length // 16 * 16  # TensorFlow runs 16 steps a call.
+
+
+def _products_per_row(model: keras.Model) -> int:
+    """Estimates them from the kernels. The backbone's are applied to every member or token."""
+    total = 1
+    for layer in model.layers:
+        kernels = [weight for weight in layer.trainable_weights if weight.name.endswith("kernel")]
+        is_shared = kernels and layer.name != "embedding" and not layer.name.endswith("head")
+        uses = math.prod(layer.output.shape[1:-1]) if is_shared else 1
+        if layer.name != "category_vectors":  # A lookup.
+            total += uses * sum(math.prod(kernel.shape) for kernel in kernels)
+    return total

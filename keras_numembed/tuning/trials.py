@@ -1,0 +1,77 @@
+"""What passes between one trial's training and keras-tuner."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import keras
+from keras_tuner.errors import FailedTrialError, FatalValueError
+from keras_tuner.src.engine.tuner_utils import SaveBestEpoch
+
+from keras_numembed.backends import is_out_of_memory
+from keras_numembed.models.adaptation import MissingValueError
+from keras_numembed.training.metrics import loss_name
+
+
+class Trial:
+    """Takes keras-tuner's checkpoint over, since it would miss what `train` does at its end.
+
+    Attributes:
+        callbacks: Those to train with.
+    """
+
+    def __init__(self, callbacks: Sequence[Any] | None) -> None:
+        given, self._begun = list(callbacks or ()), []  # type: ignore[var-annotated]
+        self.saver = next((one for one in given if isinstance(one, SaveBestEpoch)), None)
+        self.tuner = next((one.tuner for one in given if hasattr(one, "tuner")), None)
+        self._has_others = any(not type(one).__module__.startswith("keras_tuner") for one in given)
+        watcher = keras.callbacks.LambdaCallback(on_train_begin=self._begun.append)
+        self.callbacks = [watcher, *(one for one in given if one is not self.saver)]
+
+    def check_objective(self, metrics: Sequence[Any]) -> None:
+        """Refuses a tuner's objective that is neither the loss nor one of these metrics."""
+        if self.saver is None or self._has_others:  # A user's callback may report more.
+            return
+        names = [
+            one if isinstance(one, str) else getattr(one, "name", loss_name(one)) for one in metrics
+        ]
+        names = [prefix + name for prefix in ("val_", "") for name in ("loss", *names)]
+        for part in getattr(self.saver.objective, "objectives", [self.saver.objective]):
+            if part.name not in names:
+                raise ValueError(
+                    f"The tuner's objective must be one of {names}, which the trials report. For "
+                    f"another, give the hypermodel `metric=`. Received: {part.name!r}"
+                )
+
+    @contextlib.contextmanager
+    def sorting_errors(self, may_suit_others: bool) -> Iterator[None]:
+        """Fails this trial alone, or ends the search if every trial would fail alike."""
+        try:
+            yield
+        except FloatingPointError as error:
+            raise FailedTrialError(str(error)) from None
+        except Exception as error:
+            if is_out_of_memory(error):
+                reason = " ".join(str(error).split())[:500]
+                raise FailedTrialError(f"The trial ran out of memory. {reason}") from None
+            if isinstance(error, MissingValueError) and may_suit_others:
+                raise FailedTrialError(str(error)) from None
+            if isinstance(error, ValueError | TypeError) and not self._begun:
+                raise FatalValueError(str(error)) from error
+            raise
+
+    def save(self, model: keras.Model, history: dict[str, list[float]]) -> None:
+        """Stores the checkpoint, unless an earlier execution of the trial did better."""
+        if (saver := self.saver) is None:
+            return
+        saver.set_model(model)
+        epochs = [
+            dict(zip(history, row, strict=True)) for row in zip(*history.values(), strict=False)
+        ]
+        scores = [
+            saver.objective.get_value(one) for one in epochs if saver.objective.has_value(one)
+        ]
+        best = (min if saver.objective.direction == "min" else max)(scores, default=None)
+        if best is None or saver.objective.better_than(best, saver.best_value):
+            saver.best_value = saver.best_value if best is None else best
+            saver._save_model()

@@ -1,0 +1,56 @@
+"""Monotone rules hold by construction: for any weights, and after every conversion."""
+
+import keras
+import numpy as np
+import pandas as pd
+import pytest
+
+import keras_numembed as kne
+from tests.tables.shop import FRAME, NEW, PRICE, SOLD, small
+
+RULES = {"área m2": 1, "listed on": -1}
+SWEEPS = {
+    "área m2": np.concatenate([[-1e6], np.linspace(0, 250, 30), [1e6]]),
+    "listed on": pd.date_range("2022-06-01", "2025-06-01", periods=32),
+}
+
+
+def assert_monotone(model):
+    for column, sign in RULES.items():
+        rows = NEW.iloc[np.arange(8).repeat(32)].assign(**{column: np.tile(SWEEPS[column], 8)})
+        for output in model.predict_quantiles(rows, [0.03, 0.5, 0.91]).values():
+            steps = np.diff(output.reshape(8, 32, -1), axis=1) * sign
+            assert steps.min() >= -1e-6 * abs(output).max() and steps.max() > 0, column
+
+
+@pytest.mark.parametrize("backbone", ["mlp", "tabm"])
+def test_with_random_weights_and_after_saving_and_fusing(backbone, tmp_path):
+    y = {"price": PRICE, "sold": SOLD}
+    sizes = {"hidden_dims": [8, 8]} if backbone == "mlp" else {"num_members": 2, "block_dim": 8}
+    recipe = kne.Recipe(backbone=backbone, backbone_options=sizes)
+    model = recipe.build(
+        kne.Schema.infer(FRAME, y), loss={"price": "quantile"}, monotonic_cst=RULES
+    )
+    kne.adapt(model, FRAME, y)
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        for weight in model.trainable_weights:
+            weight.assign(rng.normal(0, 0.15, weight.shape))
+        assert_monotone(model)
+    kne.fuse(model).save(tmp_path / "model.keras")
+    assert_monotone(keras.saving.load_model(tmp_path / "model.keras"))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"monotonic_cst": {"town": 1}}, "numerical columns.*'town'"),
+        ({"monotonic_cst": {"area": 1}}, r"among .*\['area'\]"),
+        ({"monotonic_cst": {0: 2}}, "1, -1 or 0"),
+        ({"monotonic_cst": {0: 1}, "y": np.arange(512) % 3}, "classes have no order"),
+        ({"monotonic_cst": {0: 1}, "embedding": {0: "PLR"}}, "'área m2'.*must keep the order"),
+    ],
+)
+def test_what_cannot_hold_is_refused(options, message):
+    with pytest.raises(ValueError, match=message):
+        small(**options)
