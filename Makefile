@@ -25,7 +25,7 @@ lint: .venv/.installed-dev
 	$(BIN)/mypy
 
 check-device: .venv/.installed-dev
-	$(BIN)/python -m benchmarks.check_device
+	$(BIN)/python -m benchmarks.check_device --require-gpu
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -1,8 +1,9 @@
 """Checks a machine: the layers against their CPU values, the benchmarks and a short search.
 
-    python -m benchmarks.check_device [--quick]
+    python -m benchmarks.check_device [--quick] [--require-gpu]
 
-It uses the accelerator that Keras finds, or else the CPU, and says which.
+It uses the accelerator that Keras finds, or else the CPU, and says which. `make check-device`
+requires a GPU.
 """
 
 import argparse
@@ -80,6 +81,7 @@ def check_layers(folder: Path) -> bool:
 def main(argv: list[str] | None = None) -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="tiny sizes, to see that it runs")
+    parser.add_argument("--require-gpu", action="store_true", help="fail if there is only a CPU")
     parser.add_argument("--reference", type=Path, help=argparse.SUPPRESS)
     arguments = parser.parse_args(argv)
     if arguments.reference:
@@ -87,6 +89,9 @@ def main(argv: list[str] | None = None) -> int:
         return 0
 
     print(f"Device: {device_name()} {environment()}", flush=True)
+    if arguments.require_gpu and "cpu" in device_name().lower():
+        print("FAILED: Keras found no GPU. docs/installing.md has the line that adds CUDA.")
+        return 1
     keras.utils.set_random_seed(0)
     with tempfile.TemporaryDirectory() as directory:
         passed = check_layers(Path(directory))

@@ -119,7 +119,9 @@ def state_sync_callbacks(trained: keras.Model, callbacks: list[Any]) -> list[Any
     )
     if keras.backend.backend() != "jax" or not has_hooks:
         return []
-    return [keras.callbacks.LambdaCallback(on_train_batch_end=lambda *_: trained.jax_state_sync())]
+    return [
+        keras.callbacks.LambdaCallback(on_train_batch_end=lambda *_, **__: trained.jax_state_sync())
+    ]
 
 
 def bound(x: Any, least: Any, most: Any) -> Any:

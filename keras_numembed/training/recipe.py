@@ -5,7 +5,7 @@ import math
 import random
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple
 
 import keras
@@ -25,7 +25,7 @@ from keras_numembed.training.holdout import hold_out
 from keras_numembed.training.muon import WarmMuon
 from keras_numembed.training.optimization import decay_only_kernels
 from keras_numembed.training.protocol import train
-from keras_numembed.training.schedule import CosineRounds
+from keras_numembed.training.schedule import CosineRounds, products_per_row, round_length
 from keras_numembed.training.sources import RowSource
 
 
@@ -40,15 +40,14 @@ class Preset(NamedTuple):
 
 
 PRESETS = {"default": Preset(8, 128, 4096, 1.2e12), "large": Preset(32, 512, 32_768, math.inf)}
+TABM: dict[str, Any] = {"num_blocks": 3, "dropout": (0.0, 0.3), "blend": True}
 VALIDATION_FRACTION = 0.15
-
-_LEARNING_RATES = {"tabm": 1.2e-2, "mlp": 5e-3, "resnet": 5e-3, "transformer": 1e-3}
+LEARNING_RATES = {"tabm": 1.2e-2, "mlp": 5e-3, "resnet": 5e-3, "transformer": 1e-3}
 _EXTRAS = {"linear_term": True, "target_encoding": True}
 _FROM_THE_TABLE = {"num_numerical", "task", "output_dim", "cardinalities", "loss", "tweedie_power"}
 _FROM_THE_TABLE |= {"monotonic_cst", "embedding", "normalization"}
 _MAX_ROWS_FOR_BINS, _MAX_VALIDATED_ROWS = 200_000, 24_000
 _WIDTH, _MAX_FLAT_WIDTH, _TOKEN_WIDTH = 24, 1280, 64
-_MIN_ROUNDS, _MAX_STEPS_PER_ROUND = 12, 256
 _MORE_WITH_TIME = 4
 
 
@@ -130,7 +129,7 @@ class Recipe:
         if self.backbone == "tabm":
             preset = PRESETS[self.preset]
             own |= {"num_members": preset.num_members, "block_dim": preset.block_dim}
-            own |= {"num_blocks": 3, "dropout": (0.0, 0.3), "blend": True}
+            own |= TABM
         if monotonic_cst is not None:
             check_backbone(self.backbone)
             own["monotonic_cst"] = monotonic_cst
@@ -164,7 +163,11 @@ class Recipe:
                 out at random, up to 20,000. With None, or under 8 rows, every step is run.
             **kwargs: More arguments for `train`, such as `loss`, `metrics` and `callbacks`.
         """
-        end = time.monotonic() + (kwargs.pop("time_limit", None) or self.time_limit or math.inf)
+        if own := {f.name: kwargs.pop(f.name) for f in fields(self) if f.name in kwargs}:
+            kwargs |= {"validation_data": validation_data, "validation_split": validation_split}
+            kwargs |= {"sample_weight": sample_weight, "validation_fraction": validation_fraction}
+            return replace(self, **own).train(model, x, y, **kwargs)
+        end = time.monotonic() + (self.time_limit or math.inf)
         given = kwargs.get("steps_per_epoch"), kwargs.get("verbose", 1)
         source = RowSource.for_training(model, x, y, sample_weight, *given)
         source, validation = source.with_validation(model, validation_data, validation_split)
@@ -175,12 +178,11 @@ class Recipe:
             validation = RowSource(validation.rows.take(order[:_MAX_VALIDATED_ROWS]))
 
         rows = len(source)
-        size = min(kwargs.pop("batch_size", None) or self._batch_size(rows), rows)
-        steps = self._steps(model, rows, size, end < math.inf)
-        per_round = kwargs.pop("steps_per_epoch", None) or _round_length(steps, end)
+        size, steps = self._batch_size(rows), self.steps_for(model, rows)
+        per_round = kwargs.pop("steps_per_epoch", None) or round_length(steps, end)
         rounds = kwargs.pop("epochs", None) or max(steps // per_round, 1)
         with device_scope(model):
-            optimizer = self.make_optimizer(model, rows, size, per_round, rounds)
+            optimizer = self.make_optimizer(model, rows, per_round, rounds)
         own = {"optimizer": optimizer, "patience": max(rounds // 3, 1), "monitor": "val_loss"}
         if end < math.inf:
             own["time_limit"] = max(end - time.monotonic(), 1e-3)
@@ -196,36 +198,46 @@ class Recipe:
         )
 
     def make_optimizer(
-        self, model: keras.Model, rows: int, size: int, per_round: int, rounds: int
-    ) -> keras.optimizers.Optimizer:
-        """Returns the optimizer for `rounds` of `per_round` batches, each of `size` of the rows."""
-        # The same shrinkage in each pass over the rows, so a small table gets more a step.
-        decay = min(12 * size / rows, 1.0) if self.weight_decay is None else self.weight_decay
+        self, model: keras.Model, rows: int, per_round: int = 1, rounds: int = 1
+    ) -> Any:
+        """Returns the optimizer for `rounds` of `per_round` batches, from a table of `rows`."""
+        steps = per_round * rounds
         optimizer = WarmMuon(
-            learning_rate=self.learning_rate or _LEARNING_RATES[self.backbone],
-            weight_decay=decay,
-            warmup_steps=max(min(64, per_round * rounds // 10), 1),
-            matrix_scale=0.2
-            * min(max(1024 / (per_round * rounds), 1), 16) ** 0.5,  # Few steps must be long.
+            learning_rate=self.learning_rate or LEARNING_RATES[self.backbone],
+            weight_decay=self.decay_for(rows),
+            warmup_steps=max(min(64, steps // 10), 1),
+            matrix_scale=0.2 * min(max(1024 / steps, 1), 16) ** 0.5,  # Few steps must be long.
             use_ema=True,
             ema_momentum=1 - 1 / min(per_round + 1, 100),
         )
         return decay_only_kernels(optimizer, model)
 
+    def decay_for(self, rows: int) -> float:
+        """Returns the same shrinkage in each pass over the rows: a small table gets more a step."""
+        own = min(12 * self._batch_size(rows) / rows, 0.4)
+        return own if self.weight_decay is None else self.weight_decay
+
+    def steps_for(self, model: keras.Model, rows: int) -> int:
+        """Returns the length of the schedule, which the clock may shorten."""
+        if self.max_steps is not None:
+            return self.max_steps
+        preset, size = PRESETS[self.preset], self._batch_size(rows)
+        useful = max(60 * rows / size, 384)
+        if self.time_limit:
+            return int(useful * (_MORE_WITH_TIME if rows >= 10_000 else 1))
+        affordable = preset.max_products / (size * products_per_row(model))
+        return int(max(min(preset.max_steps, affordable, useful), 128))
+
+    def bins_for(self, schema: Schema) -> int:
+        """Returns the number of bins: one for 64 rows, and fewer on a very wide table."""
+        most = min(max(4096 // max(len(schema.numerical), 1), 4), 48)
+        return self.num_bins or min(max(schema.num_rows // 64, 12), most)
+
     def _parameters(self) -> set[str]:
         return set(inspect.signature(BUILDERS[self.backbone]).parameters)
 
     def _batch_size(self, rows: int) -> int:
-        return self.batch_size or (256 if rows >= 2048 else 128)
-
-    def _steps(self, model: keras.Model, rows: int, size: int, has_clock: bool) -> int:
-        if self.max_steps is not None:
-            return self.max_steps
-        preset, useful = PRESETS[self.preset], max(60 * rows / size, 384)
-        if has_clock:
-            return int(useful * (_MORE_WITH_TIME if rows >= 10_000 else 1))
-        affordable = preset.max_products / (size * _products_per_row(model))
-        return int(max(min(preset.max_steps, affordable, useful), 128))
+        return min(self.batch_size or (256 if rows >= 2048 else 128), rows)
 
     def _embedding(self, schema: Schema) -> Any:
         def fresh(choice: Any, name: str | None = None) -> Any:
@@ -249,11 +261,10 @@ class Recipe:
             width = (self.backbone_options or {}).get("embedding_dim", _TOKEN_WIDTH)
         smooth = max(width // 3, 1) if self.sigma else 0
         fine = width // 6 if self.fine_sigma and self.backbone == "tabm" else 0
-        bins = self.num_bins or min(max(schema.num_rows // 64, 12), 48, max(4096 // features, 4))
         piecewise = NumericalEmbedding(
             "Q-L",
             embedding_dim=width - smooth - fine,
-            num_bins=bins,
+            num_bins=self.bins_for(schema),
             cap_ties=True,
             residual=True,
             max_samples=_MAX_ROWS_FOR_BINS,
@@ -278,22 +289,3 @@ def _hold_out(model: keras.Model, source: RowSource, fraction: float) -> tuple[R
     fraction = check_rate("validation_fraction", fraction)
     kept, held = hold_out(np.arange(len(rows)), classes, fraction, random.getrandbits(31))
     return RowSource(rows.take(kept)), RowSource(rows.take(held)) if len(held) else None
-
-
-def _round_length(steps: int, end: float) -> int:
-    """With little time, rounds are short, so that the rate can still come down in several steps."""
-    by_clock = 32 * max(min(end - time.monotonic(), 1e6) // 30, 1)
-    length = int(min(math.ceil(steps / _MIN_ROUNDS), _MAX_STEPS_PER_ROUND, by_clock))
-    return length if length < 32 else length // 16 * 16  # TensorFlow runs 16 steps a call.
-
-
-def _products_per_row(model: keras.Model) -> int:
-    """Estimates them from the kernels. The backbone's are applied to every member or token."""
-    total = 1
-    for layer in model.layers:
-        kernels = [weight for weight in layer.trainable_weights if weight.name.endswith("kernel")]
-        is_shared = kernels and layer.name != "embedding" and not layer.name.endswith("head")
-        uses = math.prod(layer.output.shape[1:-1]) if is_shared else 1
-        if layer.name != "category_vectors":  # A lookup.
-            total += uses * sum(math.prod(kernel.shape) for kernel in kernels)
-    return total

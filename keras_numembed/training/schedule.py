@@ -1,10 +1,12 @@
-"""The recipe's learning rate, fitted to a number of rounds or to the clock."""
+"""The recipe's schedule: its rounds, their cost, and the rate, fitted to them or to the clock."""
 
 import math
 import time
 from typing import Any
 
 import keras
+
+_MIN_ROUNDS, _MAX_STEPS_PER_ROUND = 12, 256
 
 
 class CosineRounds(keras.callbacks.Callback):
@@ -38,3 +40,22 @@ class CosineRounds(keras.callbacks.Callback):
         self.left = int(min(self.rounds - epoch - 1, fitting))
         if self.left < 1 or self.progress > 1 - 1e-9:
             self.left, self.model.stop_training = 1, True
+
+
+def round_length(steps: int, end: float) -> int:
+    """With little time, rounds are short, so that the rate can still come down in several steps."""
+    by_clock = 32 * max(min(end - time.monotonic(), 1e6) // 30, 1)
+    length = int(min(math.ceil(steps / _MIN_ROUNDS), _MAX_STEPS_PER_ROUND, by_clock))
+    return length if length < 32 else length // 16 * 16  # TensorFlow runs 16 steps a call.
+
+
+def products_per_row(model: keras.Model) -> int:
+    """Estimates them from the kernels. The backbone's are applied to every member or token."""
+    total = 1
+    for layer in model.layers:
+        kernels = [weight for weight in layer.trainable_weights if weight.name.endswith("kernel")]
+        is_shared = kernels and layer.name != "embedding" and not layer.name.endswith("head")
+        uses = math.prod(layer.output.shape[1:-1]) if is_shared else 1
+        if layer.name != "category_vectors":  # A lookup.
+            total += uses * sum(math.prod(kernel.shape) for kernel in kernels)
+    return total

@@ -3,6 +3,7 @@
 from keras_numembed.tuning.hypermodel import NumEmbedHyperModel
 from keras_numembed.tuning.results import results_table
 from keras_numembed.tuning.retraining import Retrained, retrain
+from keras_numembed.tuning.selection import best_ensemble
 from keras_numembed.tuning.space import tune_embedding
 from keras_numembed.tuning.tpe import TPEOracle, TPETuner
 from keras_numembed.tuning.tuners import BayesianOptimization, Hyperband, RandomSearch
@@ -15,6 +16,7 @@ __all__ = [
     "Retrained",
     "TPEOracle",
     "TPETuner",
+    "best_ensemble",
     "results_table",
     "retrain",
     "tune_embedding",

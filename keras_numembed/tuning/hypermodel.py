@@ -2,7 +2,9 @@
 
 import contextlib
 import itertools
+import math
 import re
+import time
 import weakref
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -30,6 +32,7 @@ from keras_numembed.tuning import manifest
 from keras_numembed.tuning.backbones import BACKBONES
 from keras_numembed.tuning.objective import Score
 from keras_numembed.tuning.ranges import NO_EMBEDDING, SPACES, Ranges, backbone_ranges, narrowed_by
+from keras_numembed.tuning.recipe_space import Pruning, make_recipe, recipe_ranges
 from keras_numembed.tuning.space import (
     Kinds,
     check_kinds,
@@ -41,6 +44,7 @@ from keras_numembed.tuning.space import (
 )
 from keras_numembed.tuning.trials import Trial
 
+_RECIPE_EXTRAS = ("batch_size", "num_members")
 _OPTIMIZER_OPTIONS = ("learning_rate", "weight_decay", "ema_momentum")
 
 
@@ -57,8 +61,10 @@ class NumEmbedHyperModel(keras_tuner.HyperModel):
         backbone: `"mlp"`, `"resnet"`, `"transformer"` or `"tabm"`, or a list to choose among.
         embedding: A `NumericalEmbedding` name or None, or a list to choose among.
         embedding_options: Options of `NumericalEmbedding` for every trial, such as `encoding`.
-        space: `"default"` suits tens of trials, and its defaults are the builders'. `"paper"`
-            is the paper's, and `"paper-large"` its Transformer space from 200,000 rows.
+        space: `"recipe"` starts from the `Recipe`, and needs a schema; it brings its own backbone,
+            embedding and normalisation. `"default"` suits tens of trials, and its defaults are the
+            builders'. `"paper"` is the paper's, and `"paper-large"` its
+            Transformer space from 200,000 rows.
         metric: What to compare on the validation rows: `"loss"`, a Keras metric or its name. By
             default the RMSE under squared error, and else the loss. For classes without a schema
             the default is the accuracy of the epoch with the best loss, ties going to the loss.
@@ -102,7 +108,8 @@ class NumEmbedHyperModel(keras_tuner.HyperModel):
         scaffold = Scaffold(
             num_numerical, task, output_dim, cardinalities, loss, tweedie_power, monotonic_cst
         )
-        self.schema, head = scaffold.schema, scaffold.heads.get(None)
+        self.schema: Any = scaffold.schema
+        head = scaffold.heads.get(None)
         self.model_arguments = {
             "num_numerical": self.schema or len(scaffold.numerical),
             "task": head.task if head else task,
@@ -125,7 +132,14 @@ class NumEmbedHyperModel(keras_tuner.HyperModel):
         elif "transformer" in self.backbones:
             for kind in self.embeddings:
                 check_token_embedding(None if kind == NO_EMBEDDING else kind)
-        self.space = check_choice("space", space, SPACES)
+        self.space = check_choice("space", space, (*SPACES, "recipe"))
+        is_plain = (backbone, embedding, normalization) == ("mlp", "PLR", "quantile")
+        if space == "recipe" and not (self.schema and is_plain and not embedding_options):
+            raise ValueError(
+                "space='recipe' needs a `Schema`, and takes no `backbone`, `embedding`, "
+                f"`embedding_options` or `normalization`. Received: {type(num_numerical)}, "
+                f"{backbone!r}, {embedding!r}, {embedding_options!r} and {normalization!r}"
+            )
         with borrowed_randomness(0):  # The heads alone say what the trials will report.
             heads = scaffold.finish(scaffold.flat_features(None, None, False, False), "heads")
         self.goals = Objective.infer(heads)
@@ -168,18 +182,32 @@ class NumEmbedHyperModel(keras_tuner.HyperModel):
         return model
 
     def _make_model(self, values: Mapping[str, Any]) -> keras.Model:
-        backbone, policy = BACKBONES[values["backbone"]], keras.config.dtype_policy()
+        policy = keras.config.dtype_policy()
         keras.config.set_dtype_policy(self.dtype_policy)
         try:
-            model = BUILDERS[values["backbone"]](
-                **self.model_arguments,
-                embedding=make_embedding(values, self.embedding_options),
-                **backbone.arguments({**values, **self.embedding_options}),
-            )
+            if self.space == "recipe":
+                recipe, own = (
+                    make_recipe(values, self.schema),
+                    {"num_numerical", "cardinalities", "normalization"},
+                )
+                heads = {key: one for key, one in self.model_arguments.items() if key not in own}
+                model = recipe.build(self.schema, **heads)
+                options = {"optimizer": recipe.make_optimizer(model, self.schema.num_rows)}
+            else:
+                model, options = (
+                    BUILDERS[values["backbone"]](
+                        **self.model_arguments,
+                        embedding=make_embedding(values, self.embedding_options),
+                        **BACKBONES[values["backbone"]].arguments(
+                            {**values, **self.embedding_options}
+                        ),
+                    ),
+                    _optimizer_options(values),
+                )
         finally:
             if not self._has_global_policy:
                 keras.config.set_dtype_policy(policy)
-        self.compile(model, **_optimizer_options(values))
+        self.compile(model, **options)
         # A checkpoint holds the optimizer's variables, and Keras warns if it cannot load them.
         model.optimizer.build(model.trainable_variables)
         return model
@@ -199,30 +227,43 @@ class NumEmbedHyperModel(keras_tuner.HyperModel):
     ) -> keras.callbacks.History:
         """Runs `train`. Divergence or lack of memory fails the trial; bad input ends the search."""
         values = self._values(hp)
-        if "batch_size" in values:
-            kwargs["batch_size"] = values["batch_size"]
-        kwargs = {**BACKBONES[values["backbone"]].training, **kwargs}
         trial, (monitor, mode) = Trial(kwargs.pop("callbacks", None)), self.score.monitor
         own = trial.saver and trial.saver.objective
         if own and own.name != self.objective.name and not hasattr(own, "objectives"):
             monitor, mode = own.name, own.direction
         if extra := self.score.extra_metrics():
             kwargs["metrics"] = [*extra, *(kwargs.get("metrics") or ())]
-        is_bare = values["embedding"] == NO_EMBEDDING and len(self.embeddings) > 1
+        is_bare = values.get("embedding") == NO_EMBEDDING and len(self.embeddings) > 1
         with trial.sorting_errors(may_suit_others=is_bare), _seeded(self._seeds.get(model)):
             self._check_arguments(trial, x, y, kwargs)
-            options: dict[str, Any] = {
-                "monitor": monitor,
-                "mode": mode,
-                "callbacks": trial.callbacks,
-            }
-            history = train(model, x, y, **_optimizer_options(values), **options, **kwargs)
+            kwargs |= {"monitor": monitor, "mode": mode, "callbacks": trial.callbacks}
+            history = self._train(values, trial, model, x, y, kwargs)
         if has_diverged({name: scores[-1] for name, scores in history.history.items()}):
             raise FailedTrialError(f"Training diverged in epoch {history.epoch[-1] + 1}.")
         if monitor == self.score.monitor[0]:
             self.score.settle(history.history)
         trial.save(model, history.history)
         return history
+
+    def _train(
+        self,
+        values: Mapping[str, Any],
+        trial: Trial,
+        model: keras.Model,
+        x: Any,
+        y: Any,
+        kwargs: Any,
+    ) -> keras.callbacks.History:
+        if self.space != "recipe":
+            kwargs |= {name: values[name] for name in ("batch_size",) if name in values}
+            kwargs = {**BACKBONES[values["backbone"]].training, **kwargs}
+            return train(model, x, y, **_optimizer_options(values), **kwargs)
+        if trial.folder:
+            kwargs["callbacks"].append(Pruning(trial.folder))
+        if trial.end < math.inf:  # The last trial's schedule is fitted to the time that is left.
+            left = max(trial.end - time.monotonic(), 1e-3)
+            kwargs["time_limit"] = min(kwargs.get("time_limit") or left, left)
+        return make_recipe(values, self.schema, model).train(model, x, y, **kwargs)
 
     def _check_arguments(self, trial: Trial, x: Any, y: Any, kwargs: Mapping[str, Any]) -> None:
         if kwargs.get("validation_data") is None and not kwargs.get("validation_split"):
@@ -242,6 +283,9 @@ class NumEmbedHyperModel(keras_tuner.HyperModel):
             manifest.claim(trial.tuner.project_dir, hypermodel=self.describe(), data=data)
 
     def _values(self, hp: keras_tuner.HyperParameters) -> dict[str, Any]:
+        if self.space == "recipe":
+            values = declare(hp, {}, lambda: recipe_ranges(self.schema))
+            return declared_by_user(hp, _RECIPE_EXTRAS) | values
         choices = {"backbone": self.backbones, "embedding": self.embeddings}
         values = declare(hp, choices, self._ranges)
         return declared_by_user(hp, self._optional_names()) | values
@@ -254,10 +298,12 @@ class NumEmbedHyperModel(keras_tuner.HyperModel):
 
     def declare_hyperparameters(self, hp: keras_tuner.HyperParameters) -> None:
         """Warns of names that the user declared and no trial would read."""
-        pairs = itertools.product(self.backbones, self.embeddings)
-        known = {"backbone", "embedding"}.union(
-            self._optional_names(), *(self._ranges(*pair) for pair in pairs)
-        )
+        if self.space == "recipe":
+            known = {*recipe_ranges(self.schema), *_RECIPE_EXTRAS}
+        else:
+            pairs = itertools.product(self.backbones, self.embeddings)
+            ranges = (self._ranges(*pair) for pair in pairs)
+            known = {"backbone", "embedding"}.union(self._optional_names(), *ranges)
         prefixes = f"^(use_)?(({'|'.join(BACKBONES)}|fourier)_)?"
         unread = [p.name for p in hp.space if re.sub(prefixes, "", p.name) not in known]
         if unread and type(self) is NumEmbedHyperModel:  # A subclass may read them.

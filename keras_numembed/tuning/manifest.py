@@ -1,5 +1,6 @@
 """`manifest.json`: which search a folder belongs to."""
 
+import contextlib
 import hashlib
 import json
 from collections.abc import Mapping
@@ -12,7 +13,7 @@ from keras_numembed.data.arrays import to_numpy
 from keras_numembed.data.streams import is_stream
 from keras_numembed.files import write_atomically
 
-NAME = "manifest.json"
+NAME, _COPY = "manifest.json", "manifest.copy.json"
 FORMAT_VERSION = 1
 ADVICE = (
     "Nothing in the folder was erased. Use another `directory` or `project_name`, or pass "
@@ -47,7 +48,7 @@ def damaged(path: Path, reason: Any) -> ValueError:
 def check(folder: str | Path, **parts: Any) -> dict[str, Any]:
     """Raises if the folder's manifest differs in a given part. Returns it with the parts added."""
     path = Path(folder, NAME)
-    stored = read_state(path) if path.exists() else {"format_version": FORMAT_VERSION}
+    stored = _read_either(path, Path(folder, _COPY))
     if stored.get("format_version") != FORMAT_VERSION:
         raise ValueError(
             f"{path} must have format version {FORMAT_VERSION}; a later release may have written "
@@ -71,7 +72,24 @@ def check(folder: str | Path, **parts: Any) -> dict[str, Any]:
 
 def claim(folder: str | Path, **parts: Any) -> None:
     """Checks the parts, and records them."""
-    write_state(Path(folder, NAME), check(folder, **parts))
+    state = check(folder, **parts)
+    for path in (Path(folder, _COPY), Path(folder, NAME)):
+        if not path.exists() or path.read_bytes() != json.dumps(state).encode():
+            write_state(path, state)
+
+
+def exists(folder: Path) -> bool:
+    """Tells whether the folder has a manifest or its copy."""
+    return (folder / NAME).exists() or (folder / _COPY).exists()
+
+
+def _read_either(path: Path, copy: Path) -> dict[str, Any]:
+    """The copy stands in for a manifest that is lost or cut short."""
+    for one in (path, copy):
+        with contextlib.suppress(ValueError):
+            if "format_version" in (state := read_state(one)):
+                return state
+    return read_state(path) if path.exists() else {"format_version": FORMAT_VERSION}
 
 
 def digest(x: Any, y: Any, kwargs: Mapping[str, Any]) -> dict[str, str]:

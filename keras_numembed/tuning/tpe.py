@@ -13,7 +13,7 @@ from keras_numembed.arguments import MAX_SEED, check_count, check_int
 from keras_numembed.extras import require
 from keras_numembed.tuning.tuners import GuardedTuner
 
-_MAX_REPEATS = 40
+_MAX_TRIALS, _MAX_REPEATS = 50, 40
 
 
 class TPEOracle(keras_tuner.Oracle):
@@ -25,7 +25,7 @@ class TPEOracle(keras_tuner.Oracle):
 
     Args:
         objective: A metric's name or a `keras_tuner.Objective`.
-        max_trials: The number of trials, failed ones included.
+        max_trials: The number of trials, failed ones included. None sets no limit.
         num_initial_points: The trials before TPE takes over from random sampling.
         seed: Any integer from 0. None draws one, which the folder keeps.
         max_consecutive_failed_trials: So many failures in a row end the search.
@@ -35,7 +35,7 @@ class TPEOracle(keras_tuner.Oracle):
     def __init__(
         self,
         objective: Any = None,
-        max_trials: int = 50,
+        max_trials: int | None = _MAX_TRIALS,
         *,
         num_initial_points: int = 10,
         seed: int | None = None,
@@ -45,7 +45,7 @@ class TPEOracle(keras_tuner.Oracle):
         _optuna()
         super().__init__(
             objective,
-            check_count("max_trials", max_trials),
+            None if max_trials is None else check_count("max_trials", max_trials),
             max_consecutive_failed_trials=max_consecutive_failed_trials,
             **kwargs,
         )
@@ -123,12 +123,14 @@ class TPETuner(GuardedTuner):
     """A keras-tuner tuner that samples as the paper does, and can be left overnight.
 
     Its state files are written atomically, so a killed search resumes with every finished trial.
-    A folder that holds another search, other data or a damaged file is refused, and left as it is.
+    A folder that holds another search or other data is refused, and left as it is.
 
     Args:
         hypermodel: A `NumEmbedHyperModel`, or any keras-tuner hypermodel or build function.
         objective: By default, `hypermodel.objective`.
-        max_trials, num_initial_points, seed, max_consecutive_failed_trials: As in `TPEOracle`.
+        max_trials: The number of trials: by default 50, or no limit under `time_limit`.
+        time_limit: The seconds that `search` may take, over all its runs in this folder.
+        num_initial_points, seed, max_consecutive_failed_trials: As in `TPEOracle`.
         hyperparameters: Fixes or narrows some hyperparameters.
         tune_new_entries, allow_new_entries, max_retries_per_trial: As in `keras_tuner.Oracle`.
         **kwargs: Those of `keras_tuner.Tuner`, such as `directory` and `project_name`.
@@ -138,8 +140,9 @@ class TPETuner(GuardedTuner):
         self,
         hypermodel: Any = None,
         objective: Any = None,
-        max_trials: int = 50,
+        max_trials: int | None = None,
         *,
+        time_limit: float | None = None,
         num_initial_points: int = 10,
         seed: int | None = None,
         hyperparameters: keras_tuner.HyperParameters | None = None,
@@ -151,7 +154,7 @@ class TPETuner(GuardedTuner):
     ) -> None:
         oracle = TPEOracle(
             objective or getattr(hypermodel, "objective", None),
-            max_trials,
+            _MAX_TRIALS if max_trials is time_limit is None else max_trials,
             num_initial_points=num_initial_points,
             seed=seed,
             hyperparameters=hyperparameters and hyperparameters.copy(),
@@ -160,7 +163,7 @@ class TPETuner(GuardedTuner):
             max_retries_per_trial=max_retries_per_trial,
             max_consecutive_failed_trials=max_consecutive_failed_trials,
         )
-        super().__init__(oracle, hypermodel, **kwargs)
+        super().__init__(oracle, hypermodel, time_limit=time_limit, **kwargs)
 
 
 def _optuna() -> Any:

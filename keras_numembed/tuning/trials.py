@@ -1,15 +1,19 @@
 """What passes between one trial's training and keras-tuner."""
 
 import contextlib
+import math
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import keras
+import keras_tuner
 from keras_tuner.errors import FailedTrialError, FatalValueError
-from keras_tuner.src.engine.tuner_utils import SaveBestEpoch
+from keras_tuner.src.engine.tuner_utils import SaveBestEpoch, TunerCallback
 
 from keras_numembed.backends import is_out_of_memory
 from keras_numembed.models.adaptation import MissingValueError
+from keras_numembed.training.callbacks import Deadline
 from keras_numembed.training.metrics import loss_name
 
 
@@ -18,13 +22,22 @@ class Trial:
 
     Attributes:
         callbacks: Those to train with.
+        tuner, folder: The tuner and the trial's folder, in a search.
+        end: The `time.monotonic()` at which the search's time is up.
     """
 
     def __init__(self, callbacks: Sequence[Any] | None) -> None:
         given, self._begun = list(callbacks or ()), []  # type: ignore[var-annotated]
         self.saver = next((one for one in given if isinstance(one, SaveBestEpoch)), None)
-        self.tuner = next((one.tuner for one in given if hasattr(one, "tuner")), None)
-        self._has_others = any(not type(one).__module__.startswith("keras_tuner") for one in given)
+        relay = next((one for one in given if isinstance(one, TunerCallback)), None)
+        self.tuner = relay and relay.tuner
+        self.folder = relay and Path(relay.tuner.get_trial_dir(relay.trial.trial_id))
+        self.end = min((one.end for one in given if isinstance(one, Deadline)), default=math.inf)
+        if relay and not _has_batch_hooks(relay.tuner):  # They would make each step wait.
+            given[given.index(relay)] = _EpochRelay(relay.tuner, relay.trial)
+        self._has_others = any(
+            not type(one).__module__.startswith(("keras_tuner", "keras_numembed")) for one in given
+        )
         watcher = keras.callbacks.LambdaCallback(on_train_begin=self._begun.append)
         self.callbacks = [watcher, *(one for one in given if one is not self.saver)]
 
@@ -75,3 +88,13 @@ class Trial:
         if best is None or saver.objective.better_than(best, saver.best_value):
             saver.best_value = saver.best_value if best is None else best
             saver._save_model()
+
+
+class _EpochRelay(TunerCallback):
+    on_batch_begin = keras.callbacks.Callback.on_batch_begin
+    on_batch_end = keras.callbacks.Callback.on_batch_end
+
+
+def _has_batch_hooks(tuner: Any) -> bool:
+    hooks = ("on_batch_begin", "on_batch_end")
+    return any(getattr(type(tuner), hook) is not getattr(keras_tuner.Tuner, hook) for hook in hooks)

@@ -1,5 +1,8 @@
 """Tuners whose folders survive a kill and are never mixed with another search's."""
 
+import functools
+import math
+import time
 from pathlib import Path
 from typing import Any
 
@@ -8,15 +11,30 @@ import keras_tuner
 from keras_tuner.engine.trial import Trial, TrialStatus
 from keras_tuner.src.distribute.utils import has_chief_oracle
 
+from keras_numembed.arguments import check_float
 from keras_numembed.files import write_atomically
-from keras_numembed.tuning import manifest
+from keras_numembed.training.callbacks import Deadline
+from keras_numembed.tuning import manifest, workers
+from keras_numembed.tuning.clock import Clock, Timekeeping
 from keras_numembed.tuning.results import REASON_FILE, finished_trials
+from keras_numembed.tuning.resuming import resume
 
 
 class GuardedTuner(keras_tuner.Tuner):
-    """Adds atomic state files, checks of the folder, and best trials that really finished."""
+    """Adds atomic state files, checks of the folder, a clock, and best trials that finished."""
 
-    def __init__(self, oracle: keras_tuner.Oracle, hypermodel: Any = None, **kwargs: Any) -> None:
+    worker_timeout = 120.0
+    """The seconds of silence after which a chief takes a worker for dead."""
+
+    def __init__(
+        self,
+        oracle: keras_tuner.Oracle,
+        hypermodel: Any = None,
+        *,
+        time_limit: float | None = None,
+        **kwargs: Any,
+    ) -> None:
+        self.time_limit = math.inf if time_limit is None else check_float("time_limit", time_limit)
         if kwargs.get("overwrite") and has_chief_oracle():
             raise ValueError(
                 "With a chief and workers, `overwrite=True` would let each process erase the "
@@ -42,14 +60,14 @@ class GuardedTuner(keras_tuner.Tuner):
         folder = Path(self.project_dir)
         trial_files = list(folder.glob("trial_*/trial.json"))
         has_state = (folder / "oracle.json").exists() or any(folder.glob("trial_*/checkpoint*"))
-        if (has_state or trial_files) and not (folder / manifest.NAME).exists():
+        if (has_state or trial_files) and not manifest.exists(folder):
             raise ValueError(
                 f"The folder {folder} holds a different search: it has trials but no "
                 f"{manifest.NAME}. {manifest.ADVICE}"
             )
         manifest.check(folder, **self._identity)
-        if has_state and not self._is_worker():
-            _resume(self.oracle, folder, trial_files)
+        if (has_state or trial_files) and not self._is_worker():
+            resume(self.oracle, folder)
 
     def _identify(self) -> dict[str, Any]:
         oracle, objective = self.oracle, self.oracle.objective
@@ -72,13 +90,55 @@ class GuardedTuner(keras_tuner.Tuner):
         given = dict(zip(("x", "y"), fit_args, strict=False)) | fit_kwargs
         data = {"data": manifest.digest(given["x"], given.get("y"), given)} if "x" in given else {}
         manifest.claim(self.project_dir, **self._identity, **data)
-        super().search(*fit_args, **fit_kwargs)
+        folder, run = (
+            Path(self.project_dir),
+            functools.partial(super().search, *fit_args, **fit_kwargs),
+        )
+        self.clock = Clock(folder / f"{self.tuner_id}.clock.json", self.time_limit)
+        try:
+            if self._is_worker():
+                with workers.beating(folder, self.tuner_id, self.worker_timeout):
+                    run()
+                return
+            self.oracle.has_had_workers = False
+            self.oracle.create_trial = self._create_trial
+            if has_chief_oracle():
+                workers.watch(run, self.oracle, folder, self.worker_timeout)
+            else:
+                run()
+        finally:
+            self.clock.write()
+
+    def _create_trial(self, tuner_id: str) -> Trial:
+        """Stops when the time is up. Until the others have ended, a worker may still be needed."""
+        oracle = self.oracle
+        oracle.has_had_workers = True
+        self.clock.write(always=False)
+        if oracle.end_order and not self.clock.has_time_for_a_trial:
+            oracle.tuner_ids.discard(tuner_id)
+            return Trial(keras_tuner.HyperParameters(), status=TrialStatus.STOPPED)
+        trial = type(oracle).create_trial(oracle, tuner_id)
+        if trial.status == TrialStatus.STOPPED and oracle.ongoing_trials:
+            oracle.tuner_ids.add(tuner_id)
+            trial.status = TrialStatus.IDLE
+        return trial
+
+    def pre_create_trial(self) -> None:
+        if self._is_worker():
+            time.sleep(0.2)  # An idle worker asks again and again.
+
+    def run_trial(self, trial: Trial, *args: Any, **kwargs: Any) -> Any:
+        if self.time_limit < math.inf:
+            own = [Timekeeping(self.clock), Deadline(self.clock.end)]
+            kwargs["callbacks"] = [*(kwargs.get("callbacks") or ()), *own]
+        return super().run_trial(trial, *args, **kwargs)
 
     def on_trial_end(self, trial: Trial) -> None:
         if trial.message and self._is_worker():  # The message does not travel to the chief.
             path = Path(self.get_trial_dir(trial.trial_id), REASON_FILE)
             write_atomically(path, trial.message.encode())
         super().on_trial_end(trial)
+        self.clock.write()
 
     def get_best_hyperparameters(self, num_trials: int = 1) -> list[keras_tuner.HyperParameters]:
         """Returns the hyperparameters of the best finished trials, best first."""
@@ -96,39 +156,29 @@ class GuardedTuner(keras_tuner.Tuner):
             raise manifest.damaged(path, error) from None
 
 
-def _resume(oracle: keras_tuner.Oracle, folder: Path, trial_files: list[Path]) -> None:
-    """Reloads the oracle, and settles the trials that a kill caught between two writes."""
-    path = folder / "oracle.json"
-    state = manifest.read_state(path)
-    try:
-        oracle.trials = {}
-        named = [folder / f"trial_{trial_id}" / "trial.json" for trial_id in state["start_order"]]
-        for path in named:
-            trial = Trial.from_state(manifest.read_state(path))
-            oracle.trials[trial.trial_id] = trial
-        path = folder / "oracle.json"
-        oracle.set_state(state)
-    except (KeyError, TypeError, AttributeError) as error:
-        raise manifest.damaged(path, repr(error)) from None
-    # A trial's file is written just before the oracle's, so one that never ran may be unnamed.
-    if any(any(file.parent.glob("checkpoint*")) for file in set(trial_files) - set(named)):
-        raise manifest.damaged(path, "it does not list every trial")
-    oracle.ongoing_trials, oracle._retry_queue = {}, []
-    for trial_id, trial in reversed(oracle.trials.items()):
-        if trial.status not in (TrialStatus.COMPLETED, TrialStatus.FAILED):
-            oracle.trials[trial_id] = Trial(trial.hyperparameters, trial_id)  # With no scores.
-            oracle._retry_queue.append(trial_id)
-        elif trial_id not in oracle.end_order:
-            oracle.end_order.append(trial_id)
+def _unlimited_under_a_clock(cls: Any) -> Any:
+    """Makes `max_trials` default to no limit where `time_limit` is given."""
+    original = cls.__init__
+
+    @functools.wraps(original)
+    def initialize(self: Any, *args: Any, **kwargs: Any) -> None:
+        if kwargs.get("time_limit") is not None and len(args) < 3:
+            kwargs.setdefault("max_trials", None)
+        original(self, *args, **kwargs)
+
+    cls.__init__ = initialize
+    return cls
 
 
+@_unlimited_under_a_clock
 class RandomSearch(keras_tuner.RandomSearch, GuardedTuner):
-    """`keras_tuner.RandomSearch`, with the same arguments and `TPETuner`'s care of its folder."""
+    """`keras_tuner.RandomSearch`, with `TPETuner`'s folder and `time_limit`."""
 
 
+@_unlimited_under_a_clock
 class BayesianOptimization(keras_tuner.BayesianOptimization, GuardedTuner):
-    """`keras_tuner.BayesianOptimization`, with `TPETuner`'s care of its folder."""
+    """`keras_tuner.BayesianOptimization`, with `TPETuner`'s folder and `time_limit`."""
 
 
 class Hyperband(keras_tuner.Hyperband, GuardedTuner):
-    """`keras_tuner.Hyperband`, with the same arguments and `TPETuner`'s care of its folder."""
+    """`keras_tuner.Hyperband`, with `TPETuner`'s folder and `time_limit`."""

@@ -14,6 +14,11 @@ def test_the_device_check_passes_on_the_cpu(capsys, monkeypatch):
     assert output.startswith("Device: ") and "| tree bins" in output and "Passed on" in output
 
 
+def test_the_device_check_fails_if_it_needs_a_gpu(capsys, monkeypatch):
+    monkeypatch.setattr(check_device, "device_name", lambda: "/device:CPU:0")
+    assert check_device.main(["--require-gpu"]) == 1 and "no GPU" in capsys.readouterr().out
+
+
 def test_the_demo_prints_its_table(tmp_path):
     output = run_python(
         ROOT / "examples" / "quickstart.py", "--epochs", 1, "--output", tmp_path / "demo.keras"

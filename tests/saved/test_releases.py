@@ -13,7 +13,7 @@ from keras_numembed.layers.tracing import sublayers
 from tests.helpers import values
 from tests.saved import make
 
-NOW_NONE = ("task", "output_dim", "learning_rate", "max_categories")
+NOW_NONE = ("task", "output_dim", "learning_rate", "max_categories", "max_trials")
 RELEASES = sorted(path.parent for path in make.HERE.glob("*/predictions.npz"))
 
 
@@ -118,12 +118,16 @@ def test_public_signatures_only_gain_optional_keywords(folder):
         assert list(present) == list(json.loads((folder / "signatures.json").read_text()))
 
 
-def test_the_defaults_that_became_none_mean_what_they_did():
+def test_the_defaults_that_became_none_mean_what_they_did(tmp_path):
     def trained(build, fit):
         keras.utils.set_random_seed(0)
         model = kne.build_mlp(3, embedding="L", hidden_dims=[4], **build)
         kne.train(model, make.X, make.Y, epochs=1, verbose=0, **fit)
         return values(model(make.X))
 
+    assert (
+        kne.tuning.TPETuner(kne.tuning.NumEmbedHyperModel(3), directory=tmp_path).oracle.max_trials
+        == 50
+    )
     old = trained({"task": "regression", "output_dim": 1}, {"learning_rate": 1e-3})
     np.testing.assert_array_equal(trained({}, {}), old)

@@ -219,7 +219,7 @@ def test_an_unbuilt_subclassed_model():
 
     kne.adapt(adapted := Mine(), X)
     assert adapted.encoding.is_adapted
-    scores = kne.train(Mine(), X, Y, **QUICK).history["rmse"]
+    scores = kne.train(Mine(), X, Y, **QUICK | {"learning_rate": 0.1}).history["rmse"]
     assert scores[-1] < scores[0] / 2
 
 

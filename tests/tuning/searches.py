@@ -4,6 +4,8 @@ import json
 import os
 import signal
 import sys
+import time
+from pathlib import Path
 
 import keras
 import keras_tuner
@@ -39,6 +41,15 @@ def make_tuner(name, directory, max_trials=2, model=None, **options):
     return getattr(keras_tuner if owner else kne.tuning, kind)(model, model.objective, **options)
 
 
+def wait_for_the_other_worker():
+    """Keeps the first worker from ending a shared search before the second has had two trials."""
+    name, flag = os.environ.get("KERASTUNER_TUNER_ID"), Path(sys.argv[2], "second")
+    if name == "tuner1" and Witness.started == 2:
+        flag.touch()
+    for _ in range(3000 if name == "tuner0" else 0):
+        time.sleep(0 if flag.exists() else 0.1)
+
+
 class Witness(keras.callbacks.Callback):
     """Prints each trial's learning rate, and kills the process in the trial that it is told to."""
 
@@ -48,6 +59,7 @@ class Witness(keras.callbacks.Callback):
         if epoch == 0:
             Witness.started += 1
             print("TRIAL", float(self.model.optimizer.learning_rate), flush=True)
+            wait_for_the_other_worker()
         elif Witness.started == int(os.environ.get("KILL_IN_TRIAL", 0)):
             os.kill(os.getpid(), signal.SIGKILL)
 
@@ -55,6 +67,7 @@ class Witness(keras.callbacks.Callback):
 if __name__ == "__main__":
     action, directory, *rest = sys.argv[1:]
     if action == "search":
+        kne.tuning.TPETuner.worker_timeout = 8
         make_tuner("TPETuner", directory, int(rest[0]), seed=0).search(
             X, Y, **FIT, callbacks=[Witness()]
         )

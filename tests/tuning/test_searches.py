@@ -61,7 +61,7 @@ def test_a_killed_search_ends_as_an_uninterrupted_one(tmp_path):
     assert trials(resumed) == trials(whole)
 
 
-def test_a_chief_and_two_workers_run_each_trial_once(tmp_path):
+def test_workers_run_each_trial_once_and_take_over_from_a_dead_one(tmp_path):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = str(probe.getsockname()[1])
@@ -74,16 +74,19 @@ def test_a_chief_and_two_workers_run_each_trial_once(tmp_path):
             6,
             **address,
             KERASTUNER_TUNER_ID=name,
+            KILL_IN_TRIAL="2" if name == "tuner1" else "0",
             no_proxy="127.0.0.1",
         )
         for name in ("chief", "tuner0", "tuner1")
     ]
     try:
-        chief, first, second = (rates(finish(process)) for process in processes)
+        chief, first = (rates(finish(process)) for process in processes[:2])
+        second = rates(processes[2].communicate(timeout=600)[0])
     finally:
         for process in processes:
             process.kill()
-    assert not chief and first and second and len(set(first + second)) == len(first + second) == 6
+    assert not chief and len(second) == 2 and second[1] in first and second[0] not in first
+    assert len(set(first + second)) == len(first + second) - 1 == 6
     tuner = make_tuner("TPETuner", tmp_path, 6, seed=0)
     table = kne.tuning.results_table(tuner)
     assert list(table.status) == ["COMPLETED"] * 6
@@ -201,12 +204,27 @@ def test_keras_tuners_own_tuner_is_stopped_at_its_next_trial(folder):
 @pytest.mark.parametrize(
     "name", ["oracle.json", "manifest.json", "trial_0/trial.json", "trial_0/checkpoint.weights.h5"]
 )
-def test_a_damaged_file_is_named_and_nothing_is_erased(name, damage, folder):
-    path = folder / "untitled_project" / name
-    path.unlink() if damage is None else path.write_bytes(damage)
+def test_a_damaged_file_is_named_and_only_what_it_held_is_repeated(name, damage, folder, recwarn):
+    expected, project = trials(make_tuner("TPETuner", folder, 1)), folder / "untitled_project"
+    (project / name).unlink() if damage is None else (project / name).write_bytes(damage)
+    before, is_trials = content(folder), name.startswith("trial")
+    tuner = make_tuner("TPETuner", folder, 1)
+    assert content(folder) == before
+    assert name == "manifest.json" or any(name in str(one.message) for one in recwarn)
+    tuner.search(X, Y, **FIT)
+    assert trials(tuner) == expected and rmse(tuner.get_best_models()[0]) == pytest.approx(
+        expected["0"][1]
+    )
+    kept = {path: old for path, old in before.items() if path.parent.name == "trial_0"}
+    assert (content(project / "trial_0") == kept) != is_trials
+
+
+def test_without_a_whole_manifest_the_folder_is_refused_and_nothing_is_erased(folder):
+    for path in folder.rglob("manifest*"):
+        path.write_bytes(b"")
     before = content(folder)
-    with pytest.raises(ValueError, match=f"{name}.*Nothing in the folder was erased"):
-        make_tuner("TPETuner", folder, 1).get_best_models()
+    with pytest.raises(ValueError, match="manifest.json.*Nothing in the folder was erased"):
+        make_tuner("TPETuner", folder, 1)
     assert content(folder) == before
 
 

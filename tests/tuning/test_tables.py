@@ -33,9 +33,7 @@ def test_a_raw_table_with_two_outputs_and_a_rule(tmp_path):
 def test_equal_accuracies_are_told_apart_by_the_loss(tmp_path):
     y, held_out = X[:, 0] > 2, (VALIDATION[0], np.arange(64) == 0)
     tuner = make_tuner("TPETuner", tmp_path, 3, hypermodel(task="binary"))
-    tuner.search(
-        X, y, **FIT | {"validation_data": held_out, "epochs": 30}, batch_size=8, patience=3
-    )
+    tuner.search(X, y, **FIT | {"validation_data": held_out, "epochs": 5}, batch_size=8)
     predictions = [model.predict(held_out[0], verbose=0) for model in tuner.get_best_models(3)]
     ranks = [(-accuracy_score(held_out[1], p > 0.5), log_loss(held_out[1], p)) for p in predictions]
     assert ranks == sorted(ranks) and ranks[0][0] == ranks[1][0]

@@ -61,7 +61,8 @@ def write(inner: str, path: str, schema: Schema | None, endings: dict[Any, Endin
     module.serve = tf.function(lambda columns: core(columns), input_signature=[specs])
     default = tf.function(signature).get_concrete_function(*specs.values())
     module.tables = list(ops.tables.values())
-    tf.saved_model.save(module, path, signatures={"serve": default, "serving_default": default})
+    options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)  # JAX's do not save.
+    tf.saved_model.save(module, path, {"serve": default, "serving_default": default}, options)
 
 
 class _Ops:

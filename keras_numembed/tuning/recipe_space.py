@@ -1,0 +1,80 @@
+"""The space around the recipe: its ranges, the recipe of a trial, and stopping a hopeless one."""
+
+import contextlib
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+
+from keras_numembed.data.schema import Schema
+from keras_numembed.training import recipe as defaults
+from keras_numembed.training.recipe import Recipe
+from keras_numembed.tuning import manifest
+from keras_numembed.tuning.ranges import Range, Ranges
+
+_CURVE, _MIN_CURVES, _FIRST_LOOK, _MARGIN = "curve.json", 3, 1 / 3, 0.02
+
+
+def recipe_ranges(schema: Schema) -> Ranges:
+    """Returns the ranges, whose defaults are the recipe's for this table."""
+    recipe, tabm = Recipe(), defaults.TABM
+    return {
+        "learning_rate": Range(4e-3, 3e-2, defaults.LEARNING_RATES["tabm"], log=True),
+        "weight_decay_factor": Range(0.1, 5.0, 1.0, log=True),
+        "steps_factor": Range(0.5, 3.0, 1.0, log=True),
+        "num_blocks": Range(2, 4, tabm["num_blocks"]),
+        "block_dim": Range(64, 256, defaults.PRESETS["default"].block_dim, step=64),
+        "max_dropout": Range(0.0, 0.5, tabm["dropout"][1]),
+        "num_bins": Range(4, 128, recipe.bins_for(schema), log=True),
+        "sigma": Range(0.02, 1.0, recipe.sigma or 0, log=True),
+        "fine_sigma": Range(0.5, 30.0, recipe.fine_sigma or 0, log=True),
+    }
+
+
+def make_recipe(values: Mapping[str, Any], schema: Schema, model: Any = None) -> Recipe:
+    """Returns a trial's recipe. Once its model is built, that settles the steps."""
+    sizes = {
+        name: values[name] for name in ("num_blocks", "block_dim", "num_members") if name in values
+    }
+    recipe = Recipe(
+        backbone_options={**sizes, "dropout": (0.0, values["max_dropout"])},
+        batch_size=values.get("batch_size"),
+        **{name: values[name] for name in ("learning_rate", "num_bins", "sigma", "fine_sigma")},
+    )
+    decay = recipe.decay_for(schema.num_rows) * values["weight_decay_factor"]
+    steps = model and round(recipe.steps_for(model, schema.num_rows) * values["steps_factor"])
+    return replace(recipe, weight_decay=decay, max_steps=steps)
+
+
+class Pruning(keras.callbacks.Callback):
+    """Stops a trial whose loss trails that of three quarters of the others, as far into each.
+
+    Args:
+        folder: The trial's own, where it leaves its curve for later ones.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__()
+        self.folder, self.curve, self.others = folder, [[0.0, math.inf]], list[Any]()
+        for path in set(folder.parent.glob(f"trial_*/{_CURVE}")) - {folder / _CURVE}:
+            with contextlib.suppress(ValueError, KeyError):
+                self.others.append(np.transpose(manifest.read_state(path)["curve"]))
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        progress, best = (
+            (epoch + 1) / self.params["epochs"],
+            min(self.curve[-1][1], logs["val_loss"]),
+        )
+        self.curve.append([progress, best])
+        if progress >= _FIRST_LOOK and len(self.others) >= _MIN_CURVES:
+            others = [np.interp(progress, *curve) for curve in self.others]
+            if best > max(np.quantile(others, 0.75), min(others) + _MARGIN * abs(min(others))):
+                self.model.stop_training = True
+
+    def on_train_end(self, logs: Any = None) -> None:
+        if math.isfinite(self.curve[-1][1]):
+            manifest.write_state(self.folder / _CURVE, {"curve": self.curve[1:]})

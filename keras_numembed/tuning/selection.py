@@ -1,0 +1,92 @@
+"""An ensemble of a search's trials."""
+
+from collections.abc import Callable
+from typing import Any
+
+import keras
+import keras_tuner
+import numpy as np
+
+from keras_numembed.arguments import check_count
+from keras_numembed.data.rows import Rows, flatten, map_arrays
+from keras_numembed.models.ensembling import ensemble
+from keras_numembed.models.table_model import TableModel
+from keras_numembed.training.objective import Objective
+from keras_numembed.training.sources import RowSource
+from keras_numembed.tuning.results import finished_trials
+
+_MAX_CANDIDATES = 16
+
+
+def best_ensemble(
+    tuner: keras_tuner.Tuner,
+    x_val: Any,
+    y_val: Any = None,
+    *,
+    max_size: int = 8,
+    sample_weight: Any = None,
+) -> keras.Model:
+    """Averages the finished trials that score best together, as one model that saves and exports.
+
+    From the best 16 it adds, one at a time, whichever helps most, and keeps the best stage. So on
+    these rows it is never worse than the best trial, in the search's metric.
+
+    Args:
+        tuner: A tuner after its search. Over a hypermodel of your own, the choice is by the loss.
+        x_val, y_val, sample_weight: The validation rows, or a dataset of them.
+        max_size: The most trials in it. One that is chosen twice counts double.
+
+    Reference:
+        Caruana, Niculescu-Mizil, Crew and Ksikes (2004), Ensemble Selection from Libraries of
+        Models.
+    """
+    check_count("max_size", max_size)
+    trials = finished_trials(tuner, _MAX_CANDIDATES)
+    models = [tuner.load_model(trials[0])]
+    rows = RowSource.for_training(models[0], x_val, y_val, sample_weight, None, 0).rows
+    objective = Objective.infer(models[0], rows)
+    score = _scorer(tuner, objective, objective.check(rows, "validation "))
+    models += map(tuner.load_model, trials[1:])
+    outputs = [_outputs(model, rows) for model in models]
+
+    def with_one_more(index: int) -> tuple[float, ...]:
+        members = (outputs[member] for member in (*chosen, index))
+        return score(map_arrays(lambda *parts: np.mean(parts, axis=0), *members))
+
+    chosen: list[int] = []
+    stages = []
+    for _ in range(max_size):
+        value, index = min((with_one_more(index), index) for index in range(len(models)))
+        chosen.append(index)
+        stages.append(value)
+    return ensemble([models[index] for index in chosen[: stages.index(min(stages)) + 1]])
+
+
+def _outputs(model: keras.Model, rows: Rows) -> Any:
+    if isinstance(model, TableModel):
+        return model.run_rows(rows)
+    return model.predict(rows.x, batch_size=1024, verbose=0)
+
+
+def _scorer(tuner: Any, objective: Objective, rows: Rows) -> Callable[[Any], tuple[float, ...]]:
+    """Returns what maps outputs to the search's metric, lower being better, and then the loss."""
+    own, encoded = getattr(tuner.hypermodel, "score", None), objective.encode(rows)
+    arguments = objective.compile_arguments(own and own.extra_metrics(), rows)
+    losses, y = flatten(arguments["loss"]), flatten(encoded.y)
+    weights = [(one / one.mean()).astype(np.float32) for one in flatten(encoded.weight)] or [
+        None
+    ] * len(y)
+    metric = next(
+        (m for m in flatten(arguments["weighted_metrics"]) if own and m.name == own.name), None
+    )
+
+    def score(outputs: Any) -> tuple[float, ...]:
+        parts = list(zip(y, flatten(outputs), weights, strict=True))
+        total = sum(float(loss(*part)) for loss, part in zip(losses, parts, strict=True))
+        if metric is None or own is None:
+            return (total,)
+        metric.reset_state()
+        metric.update_state(*parts[0])
+        return float(metric.result()) * (-1 if own.objective.direction == "max" else 1), total
+
+    return score

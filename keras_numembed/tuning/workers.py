@@ -1,0 +1,61 @@
+"""Noticing that a worker of a shared search has died. Each beats in a file of the folder."""
+
+import contextlib
+import threading
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from keras_tuner import synchronized
+from keras_tuner.engine.trial import Trial
+
+_BEATS_PER_TIMEOUT = 12
+
+
+@contextlib.contextmanager
+def beating(folder: Path, name: str, timeout: float) -> Iterator[None]:
+    """Shows that this worker is alive for as long as the block runs."""
+    stopped = threading.Event()
+
+    def beat() -> None:
+        while True:
+            with contextlib.suppress(OSError):
+                _file(folder, name).write_text(str(time.time()))
+            if stopped.wait(timeout / _BEATS_PER_TIMEOUT):
+                return
+
+    threading.Thread(target=beat, daemon=True).start()
+    try:
+        yield
+    finally:
+        stopped.set()
+
+
+def watch(serve: Callable[[], None], oracle: Any, folder: Path, timeout: float) -> None:
+    """Serves the workers until none is left, and hands a dead one's trial to the others."""
+    server = threading.Thread(target=serve, daemon=True)
+    server.start()
+    seen: dict[str, tuple[str, float]] = {}  # Each one's last beat, and our time when it came.
+    while server.is_alive() and (oracle.tuner_ids or not (seen or oracle.has_had_workers)):
+        server.join(min(timeout / _BEATS_PER_TIMEOUT, 1))
+        for name in list(oracle.tuner_ids):
+            beat = _file(folder, name).read_text() if _file(folder, name).exists() else ""
+            if name not in seen or seen[name][0] != beat:
+                seen[name] = beat, time.monotonic()
+            elif time.monotonic() > seen[name][1] + timeout:
+                _release(oracle, name)
+    server.join(2)  # Lets the last answer out.
+
+
+@synchronized
+def _release(oracle: Any, name: str) -> None:
+    oracle.tuner_ids.discard(name)
+    if trial := oracle.ongoing_trials.pop(name, None):
+        oracle.trials[trial.trial_id] = Trial(trial.hyperparameters, trial.trial_id)
+        oracle._retry_queue.append(trial.trial_id)
+        oracle.save()
+
+
+def _file(folder: Path, name: str) -> Path:
+    return folder / f"{name}.beat"

@@ -1,0 +1,102 @@
+"""A search around the recipe, on a clock, and the ensemble of its trials."""
+
+import json
+
+import keras
+import keras_tuner
+import numpy as np
+import pytest
+from sklearn.metrics import root_mean_squared_error
+
+import keras_numembed as kne
+from keras_numembed.tuning import clock
+from keras_numembed.tuning.recipe_space import Pruning
+from tests.tables.shop import FRAME, NEW, NEW_PRICE, PRICE
+from tests.tuning.searches import FIT, X, Y, hypermodel, narrow
+
+SCHEMA = kne.Schema.infer(FRAME, PRICE)
+
+
+def test_the_first_trial_is_the_recipe():
+    searched, recipe = kne.tuning.NumEmbedHyperModel(SCHEMA, space="recipe"), kne.Recipe()
+    hp, seen = keras_tuner.HyperParameters(), []
+
+    class Look(keras.callbacks.Callback):
+        def on_epoch_begin(self, epoch, logs=None):
+            shapes = [weight.shape for weight in self.model.weights]
+            seen.append([shapes, self.params, {**self.model.optimizer.get_config(), "name": ""}])
+            raise KeyboardInterrupt
+
+    fit = {"validation_data": (NEW, NEW_PRICE), "callbacks": [Look()], "verbose": 0}
+    with pytest.raises(KeyboardInterrupt):
+        searched.fit(hp, searched.build(hp), FRAME, PRICE, **fit)
+    with pytest.raises(KeyboardInterrupt):
+        recipe.train(recipe.build(SCHEMA), FRAME, PRICE, **fit)
+    assert seen[0] == seen[1]
+    with pytest.raises(ValueError, match="needs a `Schema`"):
+        kne.tuning.NumEmbedHyperModel(3, space="recipe")
+
+
+def test_the_best_ensemble_is_no_worse_than_the_best_trial_and_saves(tmp_path):
+    hp = keras_tuner.HyperParameters()
+    for name, value in {"num_members": 2, "block_dim": 16, "steps_factor": 0.1}.items():
+        hp.Fixed(name, value)
+    searched = kne.tuning.NumEmbedHyperModel(SCHEMA, space="recipe")
+    tuner = kne.tuning.TPETuner(
+        searched, max_trials=3, hyperparameters=hp, seed=0, directory=tmp_path
+    )
+    tuner.search(FRAME, PRICE, validation_data=(NEW, NEW_PRICE), verbose=0)
+
+    def rmse(model):
+        return root_mean_squared_error(NEW_PRICE, model.predict(NEW, verbose=0))
+
+    best = tuner.oracle.get_best_trials()[0].score
+    assert rmse(kne.tuning.best_ensemble(tuner, NEW, NEW_PRICE, max_size=1)) == pytest.approx(
+        best, 1e-4
+    )
+    kne.tuning.best_ensemble(tuner, NEW, NEW_PRICE).save(tmp_path / "model.keras")
+    assert rmse(keras.saving.load_model(tmp_path / "model.keras")) <= best * (1 + 1e-6)
+
+
+@pytest.mark.parametrize("kind", ["TPETuner", "RandomSearch"])
+def test_the_time_limit_holds_across_a_resume(kind, tmp_path, monkeypatch):
+    now = [0.0]
+    monkeypatch.setattr(clock.time, "monotonic", lambda: now[0])
+
+    class Tick(keras.callbacks.Callback):
+        def on_epoch_begin(self, epoch, logs=None):
+            now[0] += 1
+            if now[0] == 6:
+                raise KeyboardInterrupt
+
+    def search():
+        model, options = hypermodel(embedding="L"), {"hyperparameters": narrow(), "seed": 1}
+        tuner = getattr(kne.tuning, kind)(
+            model, model.objective, time_limit=15, directory=tmp_path, **options
+        )
+        tuner.search(X, Y, **FIT | {"epochs": 4}, callbacks=[Tick()])
+        return tuner
+
+    with pytest.raises(KeyboardInterrupt):
+        search()
+    tuner = search()
+    assert 14 <= now[0] <= 15 and tuner.oracle.max_trials is None
+    assert list(kne.tuning.results_table(tuner).status) == ["COMPLETED"] * 3
+    assert len(search().oracle.trials) == 3
+
+
+@pytest.mark.parametrize(("loss", "epochs"), [(1.1, 9), (2.0, 3)])
+def test_only_a_hopeless_trial_is_stopped(loss, epochs, tmp_path):
+    for number, other in enumerate([1.0, 1.2, 1.4]):
+        (tmp_path / f"trial_{number}").mkdir()
+        (tmp_path / f"trial_{number}" / "curve.json").write_text(
+            json.dumps({"curve": [[1, other]]})
+        )
+    (tmp_path / "trial_3").mkdir()
+    fix = keras.callbacks.LambdaCallback(on_epoch_end=lambda _, logs: logs.update(val_loss=loss))
+    model, hooks = (
+        kne.build_mlp(3, embedding=None, hidden_dims=[]),
+        [fix, Pruning(tmp_path / "trial_3")],
+    )
+    history = kne.train(model, X, Y, **FIT | {"epochs": 9}, callbacks=hooks)
+    assert history.epoch == list(np.arange(epochs))
