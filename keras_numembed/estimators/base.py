@@ -69,7 +69,7 @@ class NumEmbedEstimator(BaseEstimator):
                 result. Without them, `validation_fraction` of the rows are held out.
             validation_data: The same, as (x, y) or (x, y, sample_weight).
         """
-        began, parameters = time.monotonic(), self.get_params(deep=False)
+        began, parameters = time.monotonic(), vars(self)
         recipe = Recipe(
             **{f.name: parameters[f.name] for f in fields(Recipe) if f.name in parameters}
         )

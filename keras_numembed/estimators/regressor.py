@@ -9,6 +9,7 @@ from sklearn.base import RegressorMixin
 from keras_numembed.data.arrays import read_target, to_numbers
 from keras_numembed.data.targets import Target
 from keras_numembed.estimators.base import NumEmbedEstimator, takes_lower_case_x
+from keras_numembed.models.losses import LOSSES
 from keras_numembed.training.recipe import VALIDATION_FRACTION
 
 
@@ -104,7 +105,9 @@ class NumEmbedRegressor(RegressorMixin, NumEmbedEstimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
-        tags.target_tags.positive_only = self.loss in ("poisson", "gamma", "tweedie")
+        tags.target_tags.positive_only = any(
+            self.loss == name and one.link == "log" for name, one in LOSSES.items()
+        )
         return tags
 
     def _read_y(self, y: Any, name: str) -> np.ndarray:

@@ -237,7 +237,8 @@ class Recipe:
         return set(inspect.signature(BUILDERS[self.backbone]).parameters)
 
     def _batch_size(self, rows: int) -> int:
-        return min(self.batch_size or (256 if rows >= 2048 else 128), rows)
+        own = 128 if rows < 2048 else 256 if rows < 50_000 else 512 if rows < 200_000 else 1024
+        return min(self.batch_size or own, rows)
 
     def _embedding(self, schema: Schema) -> Any:
         def fresh(choice: Any, name: str | None = None) -> Any:

@@ -47,6 +47,7 @@ class GuardedTuner(keras_tuner.Tuner):
         )
         self._identity: dict[str, Any] = {}
         super().__init__(oracle, hypermodel, **kwargs)
+        self.clock = self._start_clock()
 
     def _populate_initial_space(self) -> None:
         # keras-tuner comes here whenever this tuner's own file is absent, even if trials are not.
@@ -94,7 +95,7 @@ class GuardedTuner(keras_tuner.Tuner):
             Path(self.project_dir),
             functools.partial(super().search, *fit_args, **fit_kwargs),
         )
-        self.clock = Clock(folder / f"{self.tuner_id}.clock.json", self.time_limit)
+        self.clock = self._start_clock()
         try:
             if self._is_worker():
                 with workers.beating(folder, self.tuner_id, self.worker_timeout):
@@ -109,6 +110,9 @@ class GuardedTuner(keras_tuner.Tuner):
         finally:
             self.clock.write()
 
+    def _start_clock(self) -> Clock:
+        return Clock(Path(self.project_dir, f"{self.tuner_id}.clock.json"), self.time_limit)
+
     def _create_trial(self, tuner_id: str) -> Trial:
         """Stops when the time is up. Until the others have ended, a worker may still be needed."""
         oracle = self.oracle
@@ -116,7 +120,7 @@ class GuardedTuner(keras_tuner.Tuner):
         self.clock.write(always=False)
         if oracle.end_order and not self.clock.has_time_for_a_trial:
             oracle.tuner_ids.discard(tuner_id)
-            return Trial(keras_tuner.HyperParameters(), status=TrialStatus.STOPPED)
+            return Trial(keras_tuner.HyperParameters(), "stopped", status=TrialStatus.STOPPED)
         trial = type(oracle).create_trial(oracle, tuner_id)
         if trial.status == TrialStatus.STOPPED and oracle.ongoing_trials:
             oracle.tuner_ids.add(tuner_id)
