@@ -1,6 +1,6 @@
 """Raw tables on the Keras path: `transform`'s speed, a stream's memory, accuracy and export.
 
-    python -m benchmarks.tables [--only transform stream serve]
+    python -m benchmarks.tables [--only transform stream serve latency]
 
 It needs adult and flights in the data folder, TensorFlow for both exports, and Linux.
 """
@@ -73,23 +73,37 @@ def serve(folder: Path, table: str) -> dict[str, Any]:
     rows = x[:5000].astype({"le métier": object})
     rows.loc[rows.index[:50], "le métier"], rows.loc[rows.index[25:99], number] = "new", np.nan
     expected = model.predict(rows, verbose=0)
-    one = rows[:1].to_dict("records")
-    seconds = timeit.repeat(lambda: model.predict_on_batch(one), number=1, repeat=200)
-    record["keras"] = {"microseconds": round(np.median(seconds) * 1e6)}
     with tempfile.TemporaryDirectory() as directory:
         serving.export_table(model, rows, Path(directory, table), FORMATS)
-        times = serving.run_files(Path(directory), calls=500)
+        serving.run_files(Path(directory))
         for name in FORMATS:
             file = table + runtimes.FILES[name]
             error = abs(np.load(Path(directory, f"{file}.npy")) - expected).max() / expected.std()
-            record[name] = {"microseconds": round(times[file]), "error": float(f"{error:.1e}")}
+            record[f"{name}_error"] = float(f"{error:.1e}")
     return record
+
+
+def latency(folder: Path, table: str) -> dict[str, int]:
+    """Returns the median microseconds for one raw record, from 500 calls to each runtime."""
+    x, y = kne.datasets.load(table, folder, as_frame=True).val
+    model, record = (
+        kne.build_mlp(kne.Schema.infer(x, y), embedding="T-LR"),
+        x[:1].to_dict("records"),
+    )
+    kne.adapt(model, x, y)
+    seconds = timeit.repeat(lambda: model.predict_on_batch(record), number=1, repeat=500)
+    with tempfile.TemporaryDirectory() as directory:
+        serving.export_table(model, x[:1], Path(directory, table), FORMATS)
+        times = serving.run_files(Path(directory), calls=500)
+    found = {name: round(times[table + runtimes.FILES[name]]) for name in FORMATS}
+    return {"predict_on_batch": round(np.median(seconds) * 1e6), **found}
 
 
 JOBS: dict[str, Any] = {
     "transform": (transform, [1_000_000]),
     "stream": (stream, [2_000_000, 20_000_000]),
     "serve": (serve, ["adult", "flights"]),
+    "latency": (latency, ["adult"]),
 }
 
 

@@ -84,7 +84,7 @@ class Vocabulary:
 
     def is_surprising(self, codes: np.ndarray) -> bool:
         """Tells whether far more of these codes are unknown than training led us to expect."""
-        expected = min(self.unknown_share + self.lone_share, 1)
+        expected = min(max(self.unknown_share + self.lone_share, 0.005), 1)
         chance = 3 * math.sqrt(expected * (1 - expected) / len(codes))
         most = expected + min(max(expected, 0.02), 0.2) + chance
         return bool(

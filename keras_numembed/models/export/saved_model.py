@@ -51,15 +51,19 @@ def write(inner: str, path: str, schema: Schema | None, endings: dict[Any, Endin
         outputs = tf.nest.flatten(module.graph.serve(x if len(x) > 1 else next(iter(x.values()))))
         return {n: one.apply(y, ops) for (n, one), y in zip(endings.items(), outputs, strict=True)}
 
-    core = tf.function(predict if None not in endings else lambda x: predict(x)[None])
+    core = tf.function(
+        predict if None not in endings else lambda x: predict(x)[None], autograph=False
+    )
 
     def signature(*columns: Any) -> dict[str, Any]:
         outputs = core(dict(zip(specs, columns, strict=True)))
         named = {"output_0": outputs} if None in endings else outputs
         return {plain_name(name): value for name, value in named.items()}
 
-    module.serve = tf.function(lambda columns: core(columns), input_signature=[specs])
-    default = tf.function(signature).get_concrete_function(*specs.values())
+    module.serve = tf.function(
+        lambda columns: core(columns), input_signature=[specs], autograph=False
+    )
+    default = tf.function(signature, autograph=False).get_concrete_function(*specs.values())
     module.tables = list(ops.tables.values())
     options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)  # JAX's do not save.
     tf.saved_model.save(module, path, {"serve": default, "serving_default": default}, options)
