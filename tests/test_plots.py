@@ -124,3 +124,19 @@ def test_a_search(tmp_path):
     assert (sigma.get_xscale(), kind.get_xlabel()) == ("log", "kind")
     winner = oracle.trials["03"].hyperparameters
     assert sigma.lines[1].get_xydata().tolist() == [[winner["sigma"], 4]]
+
+
+def test_a_schema_and_several_kinds_of_embedding():
+    frame = pd.DataFrame(
+        {"city": ["a", "b"] * 50, "far": 1e9 + np.arange(100.0), "b": np.arange(100)}
+    )
+    schema, quartiles = kne.Schema.infer(frame), kne.NumericalEmbedding("Q-L", num_bins=4)
+    model = kne.build_mlp(schema, embedding={"far": quartiles})
+    layer = kne.TableEmbedding(schema, embedding_dim=16, embedding={"far": "Q-L"})
+    kne.adapt(model, frame, frame.b)
+    layer.adapt(frame)
+    far, other = kne.plots.plot_bins(model, frame)
+    cuts = [segment[0, 0] - 1e9 for segment in far.collections[-1].get_segments()]
+    np.testing.assert_allclose(cuts, np.linspace(0, 99, 5), atol=0.6)
+    assert (far.get_xlabel(), other.get_title("right")) == ("far", "0 bins")
+    assert [len(axes.lines) for axes in kne.plots.plot_encoding(layer)] == [48, 96]

@@ -4,6 +4,7 @@ import itertools
 
 import keras
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.metrics import log_loss, mean_absolute_error, roc_auc_score
 
@@ -167,3 +168,13 @@ def test_one_target_leaves_another_outputs_scaling_alone():
     assert values(first.mean) + 1000 == pytest.approx(values(second.mean))
     history = kne.train(model, X, [Y, Y + 1000], loss={"second": "mae"}, **QUICK).history
     assert history["first_rmse"][-1] < history["first_rmse"][0] and history["second_rmse"][-1] < 2
+
+
+def test_misaligned_rows_and_a_reordered_validation_stream():
+    frame, y = pd.DataFrame(X, columns=list("abc")), pd.Series(Y)
+    with pytest.warns(UserWarning, match="`y` has the index of `x` in another order"):
+        kne.train(small(), frame, y[::-1], **FROZEN)
+    with pytest.warns(UserWarning, match="`y` has the index of `x` in another order"):
+        kne.NumEmbedRegressor(max_steps=1, verbose=0).fit(frame, y[::-1])
+    with pytest.raises(ValueError, match="`validation_data` must have the training columns"):
+        kne.train(small(), frame, y, validation_data=[(frame[list("cba")], y)])

@@ -178,4 +178,5 @@ class TargetEncoding(AdaptiveLayer):
 
 def draw_folds(count: int) -> np.ndarray:
     """Returns a fold for each row, the same on every call."""
-    return np.random.default_rng(0).integers(NUM_FOLDS, size=count)
+    # Not from a common seed: codes simulated from that one would each fall in a single fold.
+    return np.random.default_rng([*b"folds", count]).integers(NUM_FOLDS, size=count)
