@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import keras
@@ -159,13 +159,17 @@ def device_scope(model: keras.Model) -> Any:
     return contextlib.nullcontext()
 
 
-def own_backend_generator() -> Any:
-    """Returns a scope that puts back PyTorch's random state, from which a `DataLoader` draws."""
-    if keras.backend.backend() == "torch":
-        import torch
+@contextlib.contextmanager
+def own_backend_generator(seed: int) -> Iterator[None]:
+    """Seeds PyTorch's random state, from which `Dropout` draws there, and then puts it back."""
+    if keras.backend.backend() != "torch":
+        yield
+        return
+    import torch
 
-        return torch.random.fork_rng(devices=[])
-    return contextlib.nullcontext()
+    with torch.random.fork_rng(devices=range(torch.cuda.device_count())):
+        torch.manual_seed(seed)
+        yield
 
 
 def release_compiled_functions() -> None:

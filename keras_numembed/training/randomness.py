@@ -26,7 +26,7 @@ def draw_seed(random_state: Any) -> int:
 @contextlib.contextmanager
 def borrowed_randomness(seed: int) -> Iterator[None]:
     """Seeds Python's `random`, where layers and batches get their seeds, and then puts it back."""
-    with _ONE_AT_A_TIME, own_backend_generator():
+    with _ONE_AT_A_TIME, own_backend_generator(seed):
         state = random.getstate()
         random.seed(seed)
         try:

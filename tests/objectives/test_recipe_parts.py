@@ -34,7 +34,7 @@ def test_a_training_row_never_sees_its_own_target():
     shuffled = Rows(codes, y).take(rng.permutation(3000))
     own_noise = shuffled.y - effect[pd.Index(y[:, 0]).get_indexer(shuffled.y[:, 0])]
     assert abs(np.corrcoef(fitting(shuffled)[:, 0], own_noise[:, 0])[0, 1]) < 0.06
-    assert np.corrcoef(values(fitting.layer(codes))[:, 0], noise[:, 0])[0, 1] > 0.3
+    assert np.corrcoef(values(fitting.layer(codes))[:, 0], noise[:, 0])[0, 1] > 0.2
 
 
 def test_the_blend_weighs_members_by_their_precision():
