@@ -55,7 +55,7 @@ def map_arrays(function: Callable[..., Any], *structures: Any) -> Any:
     return None if first is None else function(*structures)
 
 
-def flatten(structure: Any) -> list[np.ndarray]:
+def flatten(structure: Any) -> list[Any]:
     """Lists a structure's arrays, with a dict's in the order of its keys, as Keras does."""
     if isinstance(structure, Mapping):
         structure = [structure[key] for key in sorted(structure)]
