@@ -90,13 +90,10 @@ def build_before_tracing(model: keras.Model, batch: Any) -> None:
         model._symbolic_build(data_batch=batch)
 
 
-def repair_after_error(model: keras.Model) -> bool:
-    """Gives a value to every variable that an interrupted `fit` on JAX had taken out.
-
-    Returns whether some values were lost, and are now zeros.
-    """
+def repair_after_error(model: keras.Model) -> None:
+    """Gives back every variable that an interrupted `fit` on JAX took out: zeros, if it is lost."""
     if keras.backend.backend() != "jax":
-        return False
+        return
     with contextlib.suppress(RuntimeError):  # The step that was cut short may have used them up.
         model.jax_state_sync()
     model._jax_state, model._jax_state_synced = None, True
@@ -104,7 +101,6 @@ def repair_after_error(model: keras.Model) -> bool:
     lost = [one for one in variables if one._value is None or one._value.is_deleted()]
     for variable in lost:
         variable.assign(np.zeros(variable.shape, variable.dtype))
-    return bool(lost)
 
 
 def state_sync_callbacks(trained: keras.Model, callbacks: list[Any]) -> list[Any]:

@@ -44,9 +44,8 @@ class OnPredictions(keras.metrics.Metric):
         config = metric.get_config()
         threshold = config.get("threshold", config.get("thresholds"))
         is_at_zero = isinstance(threshold, int | float) and threshold < 1e-6
-        if link != "mean" and (getattr(metric, "_from_logits", False) or is_at_zero):
-            return metric
-        if link != "mean" and config.get("from_logits"):
+        takes_logits = getattr(metric, "_from_logits", False) or config.get("from_logits")
+        if link != "mean" and (takes_logits or is_at_zero):
             return metric
         return cls(metric, link, name=given if isinstance(given, str) else metric.name)
 

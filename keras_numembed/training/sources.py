@@ -7,7 +7,7 @@ from typing import Any
 
 import keras
 
-from keras_numembed.arguments import check_count, check_rate
+from keras_numembed.arguments import check_rate
 from keras_numembed.backends import count_replicas
 from keras_numembed.data.rows import Rows
 from keras_numembed.data.sampling import STREAM_SAMPLES
@@ -108,7 +108,7 @@ class RowSource:
     ) -> Batches:
         """Returns what `fit` trains on. The source must have been `checked`."""
         is_chunked = size or (schema_of(model) and max(self.lengths, default=0) > _LONGEST_BATCH)
-        size = paper_batch_size(len(self)) if size is None else check_count("batch_size", size)
+        size = paper_batch_size(len(self)) if size is None else size
         size = size if self.stream is None or is_chunked else None
         return self._batches(model, objective, size, steps, shuffle, factors)
 
