@@ -7,9 +7,13 @@ PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n 2 --dist worksteal
 ON_EVERY_BACKEND := tests/layers tests/training tests/tables tests/saved tests/models/test_export.py
 # These fit hundreds of small models, which only PyTorch does without compiling each.
 MANY_FITS := tests/estimators tests/objectives tests/tuning/test_searches.py
+COLAB := keras==3.13.2 "tensorflow==2.21.*" scikit-learn==1.6.1
+# Compiling every module on installing takes minutes; compiling those used, once, does not.
+INSTALL := -m pip install -q --no-compile
+unexport PYTHONDONTWRITEBYTECODE
 export TF_CPP_MIN_LOG_LEVEL ?= 2
 
-.PHONY: demo test lint check-device
+.PHONY: demo test lint check-device check-colab
 
 demo: .venv/.installed
 	$(BIN)/python examples/quickstart.py $(DATASET)
@@ -27,13 +31,19 @@ lint: .venv/.installed-dev
 check-device: .venv/.installed-dev
 	$(BIN)/python -m benchmarks.check_device --require-gpu
 
+# The README's examples, a short search among them, under Colab's versions.
+check-colab:
+	$(PYTHON) -m venv .venv-colab
+	.venv-colab/bin/python $(INSTALL) ".[tuning,plots]" $(COLAB)
+	.venv-colab/bin/python docs/run_page.py README.md
+
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/.installed: setup.py requirements.txt | $(BIN)/python
-	$(BIN)/python -m pip install -q -e .
+	$(BIN)/python $(INSTALL) -e .
 	touch $@
 
 .venv/.installed-dev: setup.py requirements.txt | $(BIN)/python
-	$(BIN)/python -m pip install -q -e ".[dev]" "$(TORCH)"
+	$(BIN)/python $(INSTALL) -e ".[dev]" "$(TORCH)"
 	touch $@ .venv/.installed

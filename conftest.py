@@ -1,5 +1,6 @@
 """Set-up shared by the tests and the docstrings' examples."""
 
+import gc
 import os
 import socket
 from collections.abc import Iterator
@@ -8,6 +9,8 @@ from typing import Any
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ["MPLBACKEND"] = "Agg"
 os.environ.pop("KERAS_NUMEMBED_DATA", None)
+# The models here are tiny and run a few times, so optimising their machine code never pays.
+os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes"
 
 import hypothesis
 import keras
@@ -18,6 +21,12 @@ import keras_numembed as kne
 
 hypothesis.settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True)
 hypothesis.settings.load_profile("quick")
+
+
+def pytest_collection_finish() -> None:
+    """Keeps the garbage collector from going over the imported modules again and again."""
+    gc.freeze()
+    gc.set_threshold(50_000, 20, 20)
 
 
 @pytest.fixture(autouse=True)

@@ -24,6 +24,8 @@ EXTRAS = {
         "rtdl_num_embeddings==0.0.12",
         "rtdl_revisiting_models==0.0.2",
         "tabm==0.0.3",
+        "xgboost-cpu; platform_system != 'Darwin'",
+        "xgboost; platform_system == 'Darwin'",
     ],
     "test": [
         "hypothesis",
@@ -35,6 +37,7 @@ EXTRAS = {
         "pytest",
         "pytest-xdist",
         "ruff",
+        "shap",
     ],
 }
 EXTRAS["dev"] = sorted({name for names in EXTRAS.values() for name in names})

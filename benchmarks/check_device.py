@@ -12,6 +12,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import keras
@@ -19,7 +20,6 @@ import numpy as np
 
 import keras_numembed as kne
 from benchmarks.records import environment
-from benchmarks.search import search
 
 # Relative to each output's largest value. A GPU's matrix products keep 10 bits (TF32) by default.
 TOLERANCE = 5e-3
@@ -78,6 +78,17 @@ def check_layers(folder: Path) -> bool:
     return not failed
 
 
+def check_search(folder: Path, trials: int, epochs: int) -> bool:
+    """Runs a short search, and tells whether every trial finished."""
+    data, start = kne.datasets.load("synthetic"), time.perf_counter()
+    hypermodel = kne.tuning.NumEmbedHyperModel(8, embedding=["PLR", "Q-LR", "T-LR"])
+    tuner = kne.tuning.TPETuner(hypermodel, max_trials=trials, seed=0, directory=folder)
+    tuner.search(*data.train, validation_data=data.val, epochs=epochs, verbose=0)
+    table, seconds = kne.tuning.results_table(tuner), time.perf_counter() - start
+    print(f"Search: {trials} trials in {seconds:.0f} s, validation RMSE {table.val_rmse[0]:.4f}")
+    return set(table.status) == {"COMPLETED"}
+
+
 def main(argv: list[str] | None = None) -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="tiny sizes, to see that it runs")
@@ -101,10 +112,7 @@ def main(argv: list[str] | None = None) -> int:
             speed.main(["--only", "bins", "layer", "grid", *["--quick"] * arguments.quick])
         else:
             print('Benchmarks: skipped. They need `pip install ".[benchmarks]"`.')
-        trials, epochs = (1, 1) if arguments.quick else (4, 10)
-        record = search("synthetic", trials, Path(directory), epochs)
-    print(f"Search: {trials} trials in {record['seconds']} s, test RMSE {record['test_score']:.4f}")
-    passed = passed and not record["failed"]
+        passed &= check_search(Path(directory), *((1, 1) if arguments.quick else (4, 10)))
     print(f"{'Passed' if passed else 'FAILED'} on {device_name()}")
     return 0 if passed else 1
 

@@ -51,7 +51,7 @@ def report(records: list[dict[str, Any]], index: dict[str, Any]) -> str:
             [
                 table,
                 f"{index[table]['sizes']['train']:,}" if "sizes" in index[table] else "",
-                *(f"{score:.4f}" if score < 100 else f"{score:,.0f}" for score in scores),
+                *map(peers.show, scores),
                 f"{ratios[-1] - 1:+.1%}",
                 " / ".join(
                     f"{runs[0]['seconds']:.0f}" if runs and "seconds" in runs[0] else "-"

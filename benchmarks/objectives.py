@@ -1,9 +1,10 @@
 """Counts, intervals and monotone rules beside boosted trees, on test rows and with every default.
 
-python -m benchmarks.objectives [--only counts intervals rules] [--methods ours peer]
+python -m benchmarks.objectives [--only counts intervals rules staircase] [--methods ours peer]
 """
 
 import json
+import time
 from pathlib import Path
 from typing import Any
 
@@ -57,14 +58,28 @@ def rules(method: str, folder: Path, table: str) -> dict[str, float]:
     data = kne.datasets.load(table, folder, as_frame=True)
     argument = "monotonic_cst" if method == "ours" else "monotone_constraints"
     given = {argument: dict.fromkeys(RULES[table], 1)}
+    start = time.perf_counter()
     model = peers.fit(method, data.task, data.train, data.val, **given)
-    return {"score": peers.score(method, data.task, model, *data.test)}
+    seconds = round(time.perf_counter() - start, 1)
+    return {"score": peers.score(method, data.task, model, *data.test), "seconds": seconds}
+
+
+def staircase(method: str, folder: Path, table: str) -> dict[str, float]:
+    """Simulates five steps in one feature times a positive wave in another, with noise of 0.1."""
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.uniform(size=(6000, 3)), columns=["rising", "free", "idle"])
+    y = np.floor(frame.rising * 5) * (1.5 + np.sin(6 * frame.free)) / 4 + rng.normal(0, 0.1, 6000)
+    train, val, test = ((frame.iloc[r], y[r]) for r in np.split(np.arange(6000), [4000, 5000]))
+    rule = {"rising": 1} if method == "ours" else None
+    model = peers.fit("ours", "regression", train, val, monotonic_cst=rule)
+    return {"score": peers.score("ours", "regression", model, *test)}
 
 
 JOBS: dict[str, Any] = {
     "counts": (counts, "HistGradientBoosting", ["fremtpl2"]),
     "intervals": (intervals, "CatBoost", ["california", "diamonds", "king_county", "concrete"]),
     "rules": (rules, "CatBoost", list(RULES)),
+    "staircase": (staircase, "ours with no rule", ["simulated"]),
 }
 
 

@@ -1,5 +1,6 @@
 """Fitting our estimators or a peer's, with its defaults, on the same raw frames."""
 
+import math
 from typing import Any
 
 import pandas as pd
@@ -56,3 +57,16 @@ def score(method: str, task: str, model: Any, x: pd.DataFrame, y: Any) -> float:
     if task == "regression":
         return metrics.root_mean_squared_error(y, model.predict(prepare(method, x)))
     return metrics.log_loss(y, model.predict_proba(prepare(method, x)), labels=model.classes_)
+
+
+def score_model(task: str, model: Any, x: pd.DataFrame, y: Any) -> float:
+    """The same for a Keras model with a schema."""
+    predicted = model.predict(x, verbose=0)
+    if task == "regression":
+        return float(metrics.root_mean_squared_error(y, predicted))
+    return float(metrics.log_loss(y, predicted, labels=list(model.schema.classes)))
+
+
+def show(score: float) -> str:
+    """Formats a score as the docs do."""
+    return "-" if math.isnan(score) else f"{score:.4f}" if score < 100 else f"{score:,.0f}"

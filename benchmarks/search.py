@@ -1,70 +1,90 @@
-"""Runs a TPE search in the default space, and scores its best model on the test rows.
+"""Searches around the recipe on a clock, and scores the result on the test rows.
 
-    python -m benchmarks.search --directory FOLDER [--table california] [--trials 25]
+    python -m benchmarks.search --directory FOLDER [--tables california] [--minutes 10]
 
-The search resumes from its folder. The time is the sum over the trials that finished.
+A search resumes from its folder. `benchmarks.estimators` gives the untuned scores beside it.
 """
 
-import argparse
+import functools
 import time
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 import keras_numembed as kne
-from benchmarks import paper
-from benchmarks.records import append_record, read_records, replace_records
+from benchmarks import peers
+from benchmarks.records import RESULTS, append_record, markdown_table, read_records
+from benchmarks.runs import make_parser, run_once
+
+TABLES = ("house", "gesture", "hmeq", "king_county", "pol", "concrete", "california")
 
 
 class TimedTuner(kne.tuning.TPETuner):
-    """Stores each trial's seconds in the folder, so that they add up over restarts."""
+    """Stores in the folder when each trial ended."""
 
     @property
     def times_file(self) -> Path:
         return Path(self.project_dir, "seconds.jsonl")
 
-    def pre_create_trial(self) -> None:
-        self.started = time.perf_counter()
-
     def on_trial_end(self, trial: Any) -> None:
         super().on_trial_end(trial)
-        append_record(self.times_file, {"seconds": time.perf_counter() - self.started})
+        append_record(self.times_file, {"trial": trial.trial_id, "seconds": self.clock.spent})
 
 
-def search(table: str, trials: int, directory: Path, epochs: int | None = None) -> dict[str, Any]:
-    """Searches over MLPs with PLR, Q-LR and T-LR, prints the trials and returns a record."""
-    data = kne.datasets.load(table)
-    hypermodel = kne.tuning.NumEmbedHyperModel(
-        **data.model_arguments, embedding=["PLR", "Q-LR", "T-LR"]
-    )
+def run(folder: Path, table: str, minutes: float, directory: Path) -> dict[str, Any]:
+    """Returns the ensemble's test score, and that of each trial that was the best so far."""
+    data = kne.datasets.load(table, folder, as_frame=True)
+    schema = kne.Schema.infer(*data.train, task=data.task)
+    hypermodel = kne.tuning.NumEmbedHyperModel(schema, space="recipe")
     tuner = TimedTuner(
-        hypermodel, max_trials=trials, seed=0, directory=directory, project_name=table
+        hypermodel, time_limit=minutes * 60, seed=0, directory=directory, project_name=table
     )
-    tuner.search(*data.train, validation_data=data.val, epochs=epochs, verbose=0)
-    (best,) = tuner.oracle.get_best_trials()
-    predictions = tuner.get_best_models()[0].predict(data.test[0], batch_size=1024, verbose=0)
-    for trial in tuner.oracle.trials.values():
-        print(trial.trial_id, trial.status, trial.hyperparameters["embedding"], trial.score)
-    return {
-        "table": table,
-        "trials": len(tuner.oracle.trials),
-        "failed": sum(trial.score is None for trial in tuner.oracle.trials.values()),
-        "validation_score": best.score,
-        "test_score": paper.score(data.task, data.test[1], predictions),
-        "hyperparameters": best.hyperparameters.values,
-        "seconds": round(sum(record["seconds"] for record in read_records(tuner.times_file))),
-    }
+    tuner.search(*data.train, validation_data=data.val, verbose=0)
+    seconds, start = tuner.clock.spent, time.perf_counter()
+    tuner.load_model = functools.cache(tuner.load_model)
+    ensemble = kne.tuning.best_ensemble(tuner, *data.val)
+    record = {"seconds": round(seconds), "ensemble_seconds": round(time.perf_counter() - start)}
+    curve, best = [], np.inf
+    for ended in read_records(tuner.times_file):
+        trial = tuner.oracle.trials[ended["trial"]]
+        if trial.status == "COMPLETED" and trial.score < best:
+            score = peers.score_model(data.task, tuner.load_model(trial), *data.test)
+            curve, best = [*curve, [round(ended["seconds"]), score]], trial.score
+    score = peers.score_model(data.task, ensemble, *data.test)
+    return record | {"trials": len(tuner.oracle.trials), "curve": curve, "score": score}
+
+
+def untuned_score(table: str) -> float:
+    """Returns the stored test score of the estimator with its defaults."""
+    key = {"table": table, "method": "ours", "split": "test"}
+    runs = [r for r in read_records(RESULTS / "estimators.jsonl") if key.items() <= r.items()]
+    return float(np.mean([run["score"] for run in runs])) if runs else np.nan
+
+
+def report(records: list[dict[str, Any]]) -> str:
+    """Returns the table of scores."""
+    rows = []
+    for record in records:
+        scores = untuned_score(record["table"]), record["curve"][-1][1], record["score"]
+        time = f"{record['seconds']} of {record['minutes'] * 60:.0f}"
+        gain = f"{scores[2] / scores[0] - 1:+.1%}"
+        rows.append([record["table"], time, record["trials"], *map(peers.show, scores), gain])
+    header = ["table", "seconds", "trials", "untuned", "best trial", "ensemble", "difference"]
+    return markdown_table(header, rows)
 
 
 def main(argv: list[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = make_parser(__doc__, "search")
     parser.add_argument("--directory", type=Path, required=True)
-    parser.add_argument("--table", default="california")
-    parser.add_argument("--trials", type=int, default=25)
-    parser.add_argument("--output", type=Path, help="a file for the record")
+    parser.add_argument("--tables", nargs="*", default=TABLES)
+    parser.add_argument("--minutes", type=float, help="by default 10, and 20 for california")
     arguments = parser.parse_args(argv)
-    record = search(arguments.table, arguments.trials, arguments.directory)
-    replace_records(arguments.output, {"table": arguments.table}, [record])
-    print(record)
+    for table in arguments.tables:
+        minutes = arguments.minutes or (20 if table == "california" else 10)
+        job = arguments.data, table, minutes, arguments.directory
+        run_once(arguments.output, {"table": table, "minutes": minutes}, run, *job)
+    print(report(read_records(arguments.output)))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Measures how resident memory grows over many small trials, each of a new shape.
 
-KERAS_BACKEND=jax python -m benchmarks.search_memory [--trials 40]
+KERAS_BACKEND=jax python -m benchmarks.search_memory [--trials 30] [--xla]
 """
 
 import argparse
@@ -19,7 +19,8 @@ BASELINE_TRIAL = 5
 
 def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trials", type=int, default=40)
+    parser.add_argument("--trials", type=int, default=30)
+    parser.add_argument("--xla", action="store_true", help="on TensorFlow, as it is on a GPU")
     parser.add_argument("--output", type=Path, help="a file for the record")
     arguments = parser.parse_args(argv)
     if arguments.trials <= BASELINE_TRIAL:
@@ -42,9 +43,12 @@ def main(argv: list[str] | None = None) -> None:
         tuner = Tuner(
             hypermodel, max_trials=arguments.trials, hyperparameters=hp, seed=0, directory=directory
         )
-        tuner.search(*train, validation_data=validation, epochs=2, verbose=0)
+        options = {"epochs": 2, "jit_compile": arguments.xla or "auto", "verbose": 0}
+        tuner.search(*train, validation_data=validation, **options)
     growth = max(megabytes[BASELINE_TRIAL:]) / megabytes[BASELINE_TRIAL - 1] - 1
-    replace_records(arguments.output, {}, [{"megabytes": megabytes, "growth": growth}])
+    replace_records(
+        arguments.output, {"xla": arguments.xla}, [{"megabytes": megabytes, "growth": growth}]
+    )
     print(f"Greatest growth after trial {BASELINE_TRIAL}: {growth:.1%} (target: under 20%)")
 
 

@@ -84,10 +84,29 @@ def trace_only(function: Callable[[Any], Any], x: Any) -> None:
         function(x)
 
 
-def build_before_tracing(model: keras.Model, batch: Any) -> None:
-    """Makes the optimizer's and the metrics' variables, or TensorFlow traces the step twice."""
-    if keras.backend.backend() == "tensorflow":
+def as_one_graph(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """On JAX, compiles a function that is run once or twice. Else each operation is compiled."""
+    if keras.backend.backend() != "jax":
+        return function
+    import jax
+
+    return jax.jit(function)
+
+
+def build_before_fit(model: keras.Model, batch: Any, outputs: Any) -> None:
+    """Makes the optimizer's and the metrics' variables, or TensorFlow traces the step twice.
+
+    Given the symbolic `outputs`, Keras need not trace the whole model to learn their shapes.
+    """
+    if outputs is not None:
+        rows = len(keras.tree.flatten(batch)[0])
+        vars(model)["call"] = lambda *_, **__: keras.tree.map_structure(
+            lambda one: keras.ops.zeros((rows, *one.shape[1:]), one.dtype), outputs
+        )
+    try:
         model._symbolic_build(data_batch=batch)
+    finally:
+        vars(model).pop("call", None)
 
 
 def repair_after_error(model: keras.Model) -> None:

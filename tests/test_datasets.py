@@ -79,11 +79,30 @@ def test_a_frame_keeps_text_gaps_dates_and_labels(tmp_path):
     assert y.tolist() == ["no", "yes"] and data.val[0].day.item() == pd.Timestamp("2024-02-01")
 
 
-def test_errors_say_where_to_get_a_table(tmp_path, monkeypatch):
-    def offline():
-        raise urllib.error.URLError("offline")
+def offline(**_):
+    raise urllib.error.URLError("offline")
 
+
+@needs_tables
+def test_california_comes_from_openml_when_its_own_host_refuses(monkeypatch):
+    """The messy table has OpenML's columns: the totals for each district."""
+    totals = pd.read_csv(TABLES / "california_messy.csv.gz")
     monkeypatch.setattr(sklearn.datasets, "fetch_california_housing", offline)
+    monkeypatch.setattr(sklearn.datasets, "fetch_openml", lambda **_: Bunch(frame=totals))
+    with pytest.warns(UserWarning, match="OpenML"):
+        tables = load("california"), load("california", TABLES)
+    found, stored = (
+        np.sort(np.vstack([np.column_stack(s) for s in (one.train, one.val, one.test)]), axis=0)
+        for one in tables
+    )
+    whole = ~np.isnan(found).any(axis=0)  # This copy has gaps in one column.
+    np.testing.assert_allclose(found[:, whole], stored[:, whole], rtol=1e-5)
+    assert whole.sum() == 8
+
+
+def test_errors_say_where_to_get_a_table(tmp_path, monkeypatch):
+    monkeypatch.setattr(sklearn.datasets, "fetch_california_housing", offline)
+    monkeypatch.setattr(sklearn.datasets, "fetch_openml", offline)
     for name, message in (("churn", "kaggle.com.*KERAS_NUMEMBED_DATA"), ("california", "offline")):
         with pytest.raises(FileNotFoundError, match=message):
             load(name)

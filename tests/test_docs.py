@@ -5,13 +5,10 @@ import re
 import pytest
 
 from docs import make_api
+from docs.run_page import blocks, run
 from tests.helpers import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-
-
-def blocks(page):
-    return re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
 
 
 @pytest.mark.parametrize(
@@ -19,10 +16,7 @@ def blocks(page):
 )
 def test_code_blocks_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    names = {}
-    for block in blocks(page):
-        exec(compile(block, str(page), "exec"), names)
-    assert "kne" in names
+    assert "kne" in run(page)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

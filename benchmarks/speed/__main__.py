@@ -31,8 +31,10 @@ def main(argv: list[str] | None = None) -> None:
     for part in arguments.only:
         unit, records = "MB" if part == "memory" else "ms", []
         print(markdown_table([part, f"ours, {unit}", f"peer, {unit}", "ratio", "target"], []))
-        for work, target, (ours, peer) in PARTS[part](arguments.quick):
+        for work, target, (ours, peer, *floor) in PARTS[part](arguments.quick):
             records.append({"work": work, "ours": ours, "peer": peer, "target": target})
+            if floor:
+                records[-1]["floor"], work = floor[0], f"{work} (floor {floor[0]:,.0f})"
             goal = "" if arguments.quick or not target else f"{target:.2f}x"
             goal += " **missed**" * bool(goal and peer < target * ours)
             print(

@@ -11,6 +11,7 @@ import torch
 
 import keras_numembed as kne
 from benchmarks import paper
+from benchmarks.speed.floors import floor
 from benchmarks.speed.peers import model_like
 from benchmarks.speed.steps import TORCH_DEVICE
 from benchmarks.speed.timing import Result, Work, milliseconds
@@ -41,14 +42,14 @@ def measure(quick: bool) -> Iterator[Result]:
         training |= {"epochs": epochs, "callbacks": [turns], "verbose": 0}
         kne.train(model, *data.train, validation_data=data.val, **training)
         # Each side's first epoch, in which it compiles or warms up, is left out.
-        yield label, _target(name), [statistics.median(side[1:]) for side in turns.times]
+        medians = [statistics.median(side[1:]) for side in turns.times]
+        sizes = options["batch_size"], len(data.train[1]), len(data.val[1])
+        yield label, _target(name), [*medians, floor(model, *sizes)]
 
 
-def _target(name: str) -> float | None:
-    backend = keras.backend.backend()
-    if name.startswith("MLP") and backend == "jax":
-        return 1 / 0.8
-    return 1.0 if backend == "tensorflow" and name.startswith(("MLP", "Transformer")) else None
+def _target(name: str) -> float:
+    on_jax = 1.2 if name.startswith("Transformer") else 1.5
+    return {"tensorflow": 1.2, "jax": on_jax, "torch": 0.9}[keras.backend.backend()]
 
 
 class _TakeTurns(keras.callbacks.Callback):

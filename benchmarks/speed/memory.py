@@ -18,7 +18,7 @@ def measure(quick: bool) -> Iterator[Result]:
         for is_ours in (True, False):
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
                 figures.append(pool.submit(_peak, is_ours, shape).result())
-        yield describe(*shape), 1.0 if shape[0] == "Q-L" else None, figures
+        yield describe(*shape), 1.0, figures
 
 
 def _peak(is_ours: bool, shape: tuple[str, int, int | None, int]) -> float:

@@ -7,7 +7,7 @@ from typing import Any
 
 Work = Callable[[], Any]
 Result = tuple[str, float | None, list[float]]
-"""The work, the least ratio of the peer's figure to ours that we aim for, and the two figures."""
+"""The work; the ratio of the peer's figure to ours to aim for; the two figures, and any floor."""
 
 
 def milliseconds(work: Work) -> float:

@@ -6,7 +6,9 @@ import numpy as np
 import pandas as pd
 from sklearn import datasets
 from sklearn.model_selection import train_test_split
+from sklearn.utils import Bunch
 
+from keras_numembed.data.diagnostics import warn
 from keras_numembed.datasets.dataset import RawTable
 
 
@@ -57,6 +59,7 @@ SOURCES = {
     ),
 }
 
+_CALIFORNIA_ON_OPENML = 537
 _ADULT_TEST_ROWS = 16_281
 _ADULT_FIRST_TEST_WEIGHT = 226_802  # `fnlwgt` in the first row of the official test file.
 
@@ -64,7 +67,9 @@ _ADULT_FIRST_TEST_WEIGHT = 226_802  # `fnlwgt` in the first row of the official 
 def download(name: str) -> RawTable:
     """Fetches a table, or takes it from scikit-learn's cache, and splits it as the paper does."""
     source = SOURCES[name]
-    if isinstance(source.fetcher, str):
+    if name == "california":
+        bunch = _fetch_california()
+    elif isinstance(source.fetcher, str):
         bunch = getattr(datasets, source.fetcher)()
     else:
         bunch = datasets.fetch_openml(data_id=source.fetcher, as_frame=False, parser="liac-arff")
@@ -94,6 +99,27 @@ def download(name: str) -> RawTable:
     splits = [np.sort(part) for part in (*split(rest, 1), test)]
     frame, target = pd.DataFrame(columns | categorical), pd.Series(y, name="target")
     return RawTable(name, source.task, frame, list(categorical), (), target, splits, source.credit)
+
+
+def _fetch_california() -> Any:
+    """scikit-learn's one host often refuses. OpenML has the same districts, as totals."""
+    try:
+        return datasets.fetch_california_housing()
+    except OSError:
+        totals = datasets.fetch_openml(data_id=_CALIFORNIA_ON_OPENML, as_frame=True).frame
+    warn("California Housing came from OpenML, whose order of rows may not give the paper's split.")
+    columns = {
+        "MedInc": totals.median_income,
+        "HouseAge": totals.housing_median_age,
+        "AveRooms": totals.total_rooms / totals.households,
+        "AveBedrms": totals.total_bedrooms / totals.households,
+        "Population": totals.population,
+        "AveOccup": totals.population / totals.households,
+        "Latitude": totals.latitude,
+        "Longitude": totals.longitude,
+    }
+    x, y = pd.DataFrame(columns).to_numpy(float), totals.median_house_value.to_numpy(float) / 1e5
+    return Bunch(data=x, target=y, feature_names=list(columns))
 
 
 def _labels(target: Any) -> np.ndarray:

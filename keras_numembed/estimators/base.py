@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import keras
 import numpy as np
-from sklearn.base import BaseEstimator, is_regressor
+from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from keras_numembed import legacy
@@ -115,8 +115,9 @@ class NumEmbedEstimator(BaseEstimator):
     def load(cls: type[Self], path: str | os.PathLike[str]) -> Self:
         """Returns the estimator that `save` wrote, on any backend."""
         state, model = storage.read(path)
-        if (state["task"] == "regression") != is_regressor(cls()):
-            other = "NumEmbedClassifier" if is_regressor(cls()) else "NumEmbedRegressor"
+        is_regression = state["task"] == "regression"
+        if is_regression != issubclass(cls, RegressorMixin):
+            other = "NumEmbedRegressor" if is_regression else "NumEmbedClassifier"
             raise ValueError(f"{path} holds a {other}. Open it with `{other}.load`.")
         return cls(**state["parameters"])._set_fitted(model, state["history"], state["seed"])
 
@@ -136,7 +137,9 @@ class NumEmbedEstimator(BaseEstimator):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = legacy.upgrade_estimator(state)
-        super().__setstate__({**vars(type(self)()), **state} if "scoring" not in state else state)
+        # An older pickle lacks the later parameters. A user's subclass may need arguments.
+        ours = next(one for one in type(self).__mro__ if one.__module__.startswith(__package__))
+        super().__setstate__(state if "scoring" in state else {**vars(ours()), **state})
         if "table_model_" in state:
             self._set_fitted(self.table_model_, self.history_, self.seed_)
 

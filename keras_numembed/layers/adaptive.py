@@ -1,7 +1,11 @@
 """The base of layers whose state comes from data."""
 
+import contextlib
+from collections.abc import Iterator
+from contextvars import ContextVar
 from typing import Any
 
+import joblib
 import keras
 import numpy as np
 
@@ -16,6 +20,18 @@ from keras_numembed.data.sampling import collect_rows, limit_rows
 from keras_numembed.data.streams import is_stream
 from keras_numembed.layers.base import FeatureLayer, Shape, Tensor
 from keras_numembed.progress import read_with_progress
+
+_FOUND: ContextVar[dict[Any, Any] | None] = ContextVar("found_states", default=None)
+
+
+@contextlib.contextmanager
+def reusing_states(found: dict[Any, Any]) -> Iterator[None]:
+    """Within this, a state is computed once for the same options and rows, and kept in `found`."""
+    token = _FOUND.set(found)
+    try:
+        yield
+    finally:
+        _FOUND.reset(token)
 
 
 def read_arguments(
@@ -56,6 +72,10 @@ class AdaptiveLayer(FeatureLayer):
     def is_fixed(self) -> bool:
         """Whether the state was given to the constructor."""
         return False
+
+    def state_options(self) -> Any:
+        """Returns all but the rows that decides the state, if that is worth reusing."""
+        return None
 
     def compute_state(self, rows: Rows, task: str | None) -> list[np.ndarray]:
         """Returns the value of each state weight, in the order in which they were added."""
@@ -127,7 +147,12 @@ class AdaptiveLayer(FeatureLayer):
             raise ValueError(f"`{self.name}` was given `bin_edges`, which `adapt` cannot change.")
         count = rows.x.shape[1]
         self.check_columns(count)
-        values = self.compute_state(limit_rows(rows, self.max_samples), task)
+        rows, found = limit_rows(rows, self.max_samples), _FOUND.get()
+        if found is None or self.state_options() is None:
+            values = self.compute_state(rows, task)
+        else:
+            key = type(self), joblib.hash((self.state_options(), task, rows.x, rows.y, rows.weight))
+            values = found[key] = found.get(key) or self.compute_state(rows, task)
         if not self.built:
             self.build((None, count))
         self.set_state(values)

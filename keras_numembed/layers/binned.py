@@ -67,6 +67,9 @@ class BinnedLayer(AdaptiveLayer):
             table = edge_table.pack(self.bin_edges, self.num_bins + 1)
         self.edges = self.add_state("edges", (num_features, self.num_bins + 1), table)
 
+    def state_options(self) -> Any:
+        return self._bin_options()
+
     def compute_state(self, rows: Rows, task: str | None) -> list[np.ndarray]:
         return [edge_table.pack(self.find_edges(rows, task), self.num_bins + 1)]
 

@@ -4,6 +4,7 @@ A table has one row a feature. A feature with fewer bins repeats its last edge, 
 bins have no width.
 """
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,6 +13,8 @@ from keras import ops
 from keras_numembed.backends import bound
 from keras_numembed.binning.edges import SHRINK
 from keras_numembed.layers.base import Tensor
+
+_BITS_PER_LEVEL = 4
 
 
 def pack(rows: Sequence[np.ndarray], length: int) -> np.ndarray:
@@ -53,16 +56,25 @@ class Bins:
     def locate(self, x: Tensor, clip: bool) -> tuple[Tensor, Tensor]:
         """Returns the bin that holds x, counted across the whole table, and the way through it.
 
-        This is a bisection with `take`, since `searchsorted` exports to neither ONNX nor LiteRT.
+        It searches a tree with `take`, since `searchsorted` exports to neither ONNX nor LiteRT. The
+        tree is wide, so that there are few operations to trace and run.
         """
+        depth = max(math.ceil(math.log2(self.num_bins) / _BITS_PER_LEVEL), 1)
+        fan = max(math.ceil(self.num_bins ** (1 / depth)), 2)
+        spare = fan**depth - self.num_bins
         starts = ops.where(self.is_real, self.lower, np.inf)
-        first = np.arange(self.num_features, dtype="int32") * self.num_bins
-        index = ops.zeros_like(x, dtype="int32") + ops.convert_to_tensor(first)
-        span = self.num_bins
-        while span > 1:
-            probe = index + span // 2
-            index = ops.where(ops.greater(x, pick(starts, probe)), probe, index)
-            span -= span // 2
+        if spare:
+            padding = ops.full((self.num_features, spare), np.inf, "float32")
+            starts = ops.concatenate([starts, padding], axis=1)
+        features, values = np.arange(self.num_features, dtype="int32"), ops.expand_dims(x, -1)
+        index = ops.convert_to_tensor(features)
+        for level in reversed(range(depth)):
+            branches = ops.reshape(starts, (-1, fan, fan**level))[:, 1:, 0]
+            is_past = ops.cast(ops.greater(values, ops.take(branches, index, axis=0)), "float32")
+            index = index * fan + ops.cast(ops.sum(is_past, axis=-1), "int32")
+        # LiteRT stores infinity as the largest float, which an infinite x then passes.
+        last = (features + 1) * self.num_bins - 1
+        index = ops.minimum(ops.subtract(index, features * spare), last)
         terms = (pick(term, index) for term in self._terms(clip))
         return index, _fraction(x, *terms)
 

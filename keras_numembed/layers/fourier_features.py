@@ -1,6 +1,5 @@
 """The Fourier features baseline."""
 
-import math
 from typing import Any
 
 import keras
@@ -8,6 +7,7 @@ from keras import ops
 
 from keras_numembed.arguments import check_float, check_int
 from keras_numembed.layers.base import FeatureLayer, Shape, Tensor, register
+from keras_numembed.layers.waves import sine_and_cosine
 
 
 @register
@@ -52,8 +52,8 @@ class FourierFeatures(FeatureLayer):
         )
 
     def transform(self, x: Tensor) -> Tensor:
-        angles = ops.matmul(x, self.frequencies * (2 * math.pi))
-        return ops.concatenate([ops.cos(angles), ops.sin(angles)], axis=-1)
+        sine, cosine = sine_and_cosine(ops.matmul(x, self.frequencies), 1.0)
+        return ops.concatenate([cosine, sine], axis=-1)
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return (*input_shape[:-1], self.width)

@@ -53,6 +53,9 @@ class QuantileNormalization(RescalingLayer):
         self.landmarks = self.add_state("landmarks", (num_features, self.num_quantiles))
         self.scores = self.add_state("scores", (num_features, self.num_quantiles))
 
+    def state_options(self) -> Any:
+        return self.num_quantiles
+
     def compute_state(self, rows: Rows, task: str | None) -> list[np.ndarray]:
         parts = zip(*normal_scores(rows, self.num_quantiles), strict=True)
         return [edge_table.pack(part, self.num_quantiles) for part in parts]

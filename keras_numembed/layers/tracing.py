@@ -14,7 +14,7 @@ import numpy as np
 from keras import ops
 from keras.src.backend.common.masking import get_keras_mask
 
-from keras_numembed.backends import trace_only
+from keras_numembed.backends import as_one_graph, trace_only
 from keras_numembed.binning.scaling import moments
 from keras_numembed.data.rows import Rows, feature_rows, map_arrays
 from keras_numembed.data.sampling import concatenate
@@ -80,9 +80,9 @@ def dry_run(root: Layer, inputs: Any) -> Any:
                 raise
 
 
-def values_reaching(root: Layer, inputs: Any, layer: Layer) -> np.ndarray:
-    """Returns the input of a layer's first call."""
-    return _calls(root, Rows(inputs), [layer])[0][0]
+def values_reaching(root: Layer, inputs: Any, layer: Layer, *, often: bool = False) -> np.ndarray:
+    """Returns the input of a layer's first call. `often` spares compiling it anew each time."""
+    return _calls(root, Rows(inputs), [layer], often)[0][0]
 
 
 def to_tensors(inputs: Any) -> Any:
@@ -108,11 +108,13 @@ def unchanged_on_error(root: Layer) -> Iterator[None]:
         raise
 
 
-def _calls(root: Layer, rows: Rows, pending: Sequence[Layer]) -> list[tuple[Any, Any]]:
+def _calls(
+    root: Layer, rows: Rows, pending: Sequence[Layer], often: bool = False
+) -> list[tuple[Any, Any]]:
     """Returns the input and the mask of each call of `pending[0]`. None of `pending` is run."""
     target = pending[0]
-    calls: list[list[Any]] = [[] for layer in pending if layer is target]
-    remaining: list[list[Any]] = []
+    count = sum(layer is target for layer in pending)
+    found: list[tuple[Tensor, Tensor]] = []
 
     # A layer of ours hands its parts a tensor of its own making, which has no mask.
     holders = (one for one in sublayers(root) if isinstance(one, FeatureLayer))
@@ -125,19 +127,25 @@ def _calls(root: Layer, rows: Rows, pending: Sequence[Layer]) -> list[tuple[Any,
 
     def record(layer: Layer, x: Tensor) -> None:
         if layer is target:
-            found = ops.cast(x, "float32"), masks[0] if masks else get_keras_mask(x)
-            remaining.pop().append(map_arrays(ops.convert_to_numpy, found))
-            if not remaining:
+            found.append((ops.cast(x, "float32"), masks[0] if masks else get_keras_mask(x)))
+            if len(found) == count:
                 raise _Reached
 
+    def reach(x: Any) -> list[tuple[Tensor, Tensor]]:
+        found.clear()
+        with contextlib.suppress(_Reached):
+            root(x)
+        return found[::-1]
+
+    run = reach if often else as_one_graph(reach)
     width = sum(part[:1].size for part in keras.tree.flatten(rows.x))
     size = min(max(_VALUES_PER_BATCH // max(width, 1), 256), 16_384)
     with _intercepted(pending, record), _calls_replaced({holder: note_mask} if holder else {}):
-        for start in range(0, len(rows), size):
-            remaining[:] = calls
-            with contextlib.suppress(_Reached):
-                root(to_tensors(Rows(rows.x).take(slice(start, start + size)).x))
-    return [map_arrays(lambda *parts: np.concatenate(parts), *batches) for batches in calls]
+        parts = (Rows(rows.x).take(slice(at, at + size)).x for at in range(0, len(rows), size))
+        batches = [
+            [map_arrays(ops.convert_to_numpy, call) for call in run(to_tensors(x))] for x in parts
+        ]
+    return [map_arrays(lambda *a: np.concatenate(a), *call) for call in zip(*batches, strict=True)]
 
 
 def _adapt(layer: Layer, calls: list[tuple[Any, Any]], rows: Rows, task: str | None) -> None:

@@ -97,7 +97,7 @@ class EmbeddingProbe:
                 lambda t: raw if t is own[0] else np.zeros((len(raw), *t.shape[1:]), t.dtype),
                 structure,
             )
-        return tracing.values_reaching(self.model, inputs, self.layer)
+        return tracing.values_reaching(self.model, inputs, self.layer, often=True)
 
     def normalized(self, raw: np.ndarray) -> np.ndarray:
         """Returns the values in which the edges are: after any normaliser inside the layer too."""

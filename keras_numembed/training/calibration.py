@@ -6,17 +6,15 @@ import keras
 import numpy as np
 from scipy.optimize import minimize
 
+from keras_numembed.backends import as_one_graph
 from keras_numembed.data.rows import Rows
 from keras_numembed.layers.tracing import values_reaching
-from keras_numembed.models.outputs import call_of
-from keras_numembed.models.table_model import TableModel
 from keras_numembed.training.objective import Objective
 
 _MAX_VALUES = 2_000_000
-_SHARE_PRIOR, _SHARPNESS_PRIOR = (
-    0.5,
-    8.0,
-)  # Normal priors on the logarithms, of deviation 1 and 1/4.
+# Normal priors on the logarithms, of deviation 1 and 1/4.
+_SHARE_PRIOR, _SHARPNESS_PRIOR = 0.5, 8.0
+_NUDGE = 0.01  # The loss is float32.
 
 
 def bound_members(objective: Objective, training: Rows) -> None:
@@ -35,7 +33,7 @@ def blend_members(model: keras.Model, objective: Objective, validation: Rows) ->
         own = own.take(slice(None, None, len(own) * count * goal.units // _MAX_VALUES + 1))
         y = goal.encode(own.y, "validation y")
         loss = goal.make_loss(y if goal.kind else None, own.weight, is_alone=False)
-        members = keras.ops.convert_to_numpy(layer.bound(_run_up_to(model, layer, own)))
+        members = layer.bound(values_reaching(model, own.x, layer), np)
         shares, sharpness = _fit(layer, members, y, own.weight, loss)
         layer.log_shares.assign(shares)
         layer.log_sharpness.assign(sharpness)
@@ -46,42 +44,44 @@ def calibrate_quantiles(model: keras.Model, objective: Objective, validation: Ro
     for name, goal in objective.goals.items():
         if goal.end.has_quantiles and (readout := goal.end.readout):
             own = validation.for_output(name)
-            outputs = keras.ops.convert_to_numpy(readout(_run_up_to(model, readout, own)))
+            outputs = keras.ops.convert_to_numpy(readout(values_reaching(model, own.x, readout)))
             readout.calibrate(outputs, readout.encode(own.y), own.weight)
-
-
-def _run_up_to(model: keras.Model, layer: Any, rows: Rows) -> np.ndarray:
-    if layer not in model.layers or keras.backend.backend() != "jax":
-        return values_reaching(model, rows.x, layer)
-    part = TableModel(model.input, call_of(model, layer)[0])  # JAX compiles one graph sooner.
-    return part.run_rows(rows)
 
 
 def _fit(
     layer: Any, members: np.ndarray, y: np.ndarray, weight: Any, loss: Any
 ) -> list[np.ndarray]:
     """Returns the weights of greatest posterior probability. Few rows move them little."""
-    weight = None if weight is None else (weight / weight.mean()).astype(np.float32)
     loss = keras.losses.get(loss)
-
-    def mean_loss(values: np.ndarray) -> float:
-        predictions = layer.blend(members, *np.split(values.astype(np.float32), [-1]))
-        if isinstance(loss, keras.losses.Loss):
-            return float(loss(y, predictions, weight))
-        losses = keras.ops.convert_to_numpy(
-            loss(*map(keras.ops.convert_to_tensor, (y, predictions)))
-        )
-        return float(np.average(losses.reshape(len(y), -1).mean(axis=1), weights=weight))
-
+    by_row = as_one_graph(lambda pair: getattr(loss, "call", loss)(*pair))
     start = np.zeros(members.shape[1] + 1)
+    nudges = np.vstack([start, np.eye(len(start)) * _NUDGE])
+    repeated = keras.ops.convert_to_tensor(np.concatenate([y] * len(nudges)))
+
+    def mean_losses(values: np.ndarray) -> np.ndarray:
+        """Scores these weights and each nudge of them in one call: a call costs more than rows."""
+        trials = (values + nudges).astype(np.float32)
+        blended = np.concatenate([layer.blend(members, *np.split(one, [-1])) for one in trials])
+        losses = keras.ops.convert_to_numpy(
+            by_row((repeated, keras.ops.convert_to_tensor(blended)))
+        )
+        losses = losses.reshape(len(trials), len(y), -1).mean(axis=2, dtype=np.float64)
+        return np.average(losses, axis=1, weights=weight)
+
     # A regression loss over twice its mean is about the negative log likelihood.
-    unit = 2 * abs(mean_loss(start)) + 1e-12 if layer.task == "regression" else 1.0
+    unit = 2 * abs(mean_losses(start)[0]) + 1e-12 if layer.task == "regression" else 1.0
     prior = np.append(np.full(len(start) - 1, _SHARE_PRIOR), _SHARPNESS_PRIOR)
+
+    def cost_and_slope(values: np.ndarray) -> tuple[float, np.ndarray]:
+        costs = len(y) * mean_losses(values) / unit + (values + nudges) ** 2 @ prior
+        return costs[0], (costs[1:] - costs[0]) / _NUDGE
+
     found = minimize(
-        lambda values: len(y) * mean_loss(values) / unit + prior @ values**2,
+        cost_and_slope,
         start,
+        jac=True,
         method="L-BFGS-B",
         bounds=[(-6, 6)] * (len(start) - 1) + [(-1, 1)],
-        options={"eps": 0.01, "maxiter": 15, "maxfun": 15 * len(start)},  # The loss is float32.
+        options={"maxiter": 15, "maxfun": 20},
     )
     return np.split(found.x if np.isfinite(found.fun) else start, [-1])

@@ -1,7 +1,7 @@
 """Target encodings for training rows, each learned without the row's own target."""
 
 import random
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import keras
@@ -15,6 +15,7 @@ from keras_numembed.layers.blocks.target_encoding import draw_folds
 from keras_numembed.layers.tracing import sublayers
 from keras_numembed.models.adaptation import joint_target
 from keras_numembed.models.outputs import call_of
+from keras_numembed.training.objective import Objective
 
 
 class CrossFitting:
@@ -23,26 +24,25 @@ class CrossFitting:
     Args:
         model, layer: The model and its layer.
         rows: The checked training rows, or a stream's sample.
-        y: Their target, as batches have it.
-        tasks: Each output's task.
+        objective: What the model is trained for.
     """
 
-    def __init__(
-        self, model: keras.Model, layer: Any, rows: Rows, y: Any, tasks: Mapping[Any, str]
-    ) -> None:
+    def __init__(self, model: keras.Model, layer: Any, rows: Rows, objective: Objective) -> None:
         self.layer, self._codes = layer, _reader(model, call_of(model, layer)[0])
         codes, folds = self._codes(rows.x), draw_folds(len(rows))
-        joint, task = joint_target(rows, tasks)
+        joint, task = joint_target(rows, objective.tasks)
         y_joint = joint.y[:, 0] if joint.y.shape[1:] == (1,) else joint.y
         self._encode = layer.cross_fit(Rows(codes, y_joint, joint.weight), task, folds)
         # A row is found again by its codes and target, since a stream may come in any order.
-        keys = _keys(codes, y)
+        keys = _keys(codes, objective.encode(rows).y)
         order = keys.argsort(kind="stable")
         self._keys, self._folds = keys[order], folds[order]
         self._rng = np.random.default_rng(random.getrandbits(64))
 
     @classmethod
-    def for_model(cls, model: keras.Model, *arguments: Any) -> list["CrossFitting"]:
+    def for_model(
+        cls, model: keras.Model, rows: Rows, objective: Objective
+    ) -> list["CrossFitting"]:
         """Returns one for each target encoding that is still learning."""
         layers = [one for one in sublayers(model) if hasattr(one, "cross_fit") and one.trainable]
         own = [one for one in layers if one in model.layers and getattr(model, "outputs", None)]
@@ -51,7 +51,7 @@ class CrossFitting:
                 "Inside another model, target encoding shows each row its own target. "
                 "Train it alone."
             )
-        return [cls(model, layer, *arguments) for layer in own]
+        return [cls(model, layer, rows, objective) for layer in own]
 
     def __call__(self, batch: Rows) -> np.ndarray:
         """Leaves out the fold of a row just like each one. A row outside the sample gets any."""

@@ -6,17 +6,19 @@ from typing import Any
 import keras
 
 from keras_numembed.backends import (
-    build_before_tracing,
+    build_before_fit,
     device_scope,
     repair_after_error,
     state_sync_callbacks,
 )
 from keras_numembed.data.rows import Rows
 from keras_numembed.models.adaptation import forget_compiled_functions
+from keras_numembed.models.table_model import TableModel
 from keras_numembed.training.batches import Batches
 from keras_numembed.training.calibration import blend_members, bound_members, calibrate_quantiles
 from keras_numembed.training.callbacks import KeepBest
 from keras_numembed.training.cross_fitting import CrossFitting
+from keras_numembed.training.fused import fused_steps
 from keras_numembed.training.objective import Objective
 from keras_numembed.training.sources import RowSource
 from keras_numembed.training.twin import TrainingTwin
@@ -37,7 +39,7 @@ def fit(
     """Fits a compiled model, or its twin. Callbacks always see the model itself."""
     validation = held_out.held_out_batches(model, objective) if held_out else None
     bound_members(objective, rows)
-    fittings = CrossFitting.for_model(model, rows, objective.encode(rows).y, objective.tasks)
+    fittings = CrossFitting.for_model(model, rows, objective)
     with device_scope(model):
         trained = TrainingTwin.of(model, [fitting.layer for fitting in fittings])
         if trained is not model:
@@ -67,18 +69,18 @@ def fit(
         [*first, *callbacks, history], add_progbar=bool(verbose), model=model, **parameters
     )
     with device_scope(model):
-        build_before_tracing(
-            trained, batches.for_keras(objective.encode(rows.take(slice(2))), None)
-        )
+        sample = batches.for_keras(objective.encode(rows.take(slice(2))), None)
+        build_before_fit(trained, sample, model.output if isinstance(model, TableModel) else None)
     try:
-        trained.fit(
-            batches,
-            validation_data=validation,
-            shuffle=False,  # The batches see to that.
-            epochs=epochs.stop,
-            initial_epoch=epochs.start,
-            callbacks=hooks,
-        )
+        with fused_steps(model.optimizer):
+            trained.fit(
+                batches,
+                validation_data=validation,
+                shuffle=False,  # The batches see to that.
+                epochs=epochs.stop,
+                initial_epoch=epochs.start,
+                callbacks=hooks,
+            )
         if held_out and keeper.best < math.inf:
             _blend(model, trained, objective, held_out.rows, validation, keeper, history)
             calibrate_quantiles(model, objective, held_out.rows)

@@ -1,11 +1,13 @@
 """The recipe's optimizer."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import keras
 from keras import ops
 
 from keras_numembed.layers.base import Tensor, register
+from keras_numembed.training.fused import step_adam
 
 _MOMENTUM, _ITERATIONS, _MIN_SIDE = 0.95, 5, 16
 _POLYNOMIAL = (3.4445, -4.7750, 2.0315)  # Jordan et al.'s: steepest at zero.
@@ -32,20 +34,36 @@ class WarmMuon(keras.optimizers.AdamW):
         self.warmup_steps, self.matrix_scale = warmup_steps, matrix_scale
 
     def update_step(self, gradient: Tensor, variable: Any, learning_rate: Tensor) -> None:
-        warmth = ops.minimum(ops.cast(self.iterations + 1, "float32") / self.warmup_steps, 1.0)
-        rate, index, shape = (
-            learning_rate * warmth,
-            self._get_variable_index(variable),
-            variable.shape,
-        )
-        is_kernel = self._trainable_variables[index].name == "kernel"
-        if not is_kernel or len(shape) != 2 or min(shape) < _MIN_SIDE:
-            super().update_step(gradient, variable, rate)
-            return
-        momentum = self._momentums[index] * _MOMENTUM + gradient
-        self.assign(self._momentums[index], momentum)
+        step = self._step_matrix if self._is_matrix(variable) else super().update_step
+        step(gradient, variable, self._warmed(learning_rate))
+
+    def step_fused(
+        self, gradients: Sequence[Tensor], variables: Sequence[Any], rate: Tensor
+    ) -> None:
+        """Updates every variable at once, under `fused_steps`."""
+        rate, others = self._warmed(rate), []
+        for gradient, variable in zip(gradients, variables, strict=True):
+            if self._is_matrix(variable):
+                self._step_matrix(gradient, variable, rate)
+            else:
+                others.append((gradient, variable))
+        if others:
+            step_adam(self, [pair[0] for pair in others], [pair[1] for pair in others], rate)
+
+    def _warmed(self, rate: Tensor) -> Tensor:
+        return rate * ops.minimum(ops.cast(self.iterations + 1, "float32") / self.warmup_steps, 1.0)
+
+    def _is_matrix(self, variable: Any) -> bool:
+        name = self._trainable_variables[self._get_variable_index(variable)].name
+        return name == "kernel" and len(variable.shape) == 2 and min(variable.shape) >= _MIN_SIDE
+
+    def _step_matrix(self, gradient: Tensor, variable: Any, rate: Tensor) -> None:
+        slot = self._momentums[self._get_variable_index(variable)]
+        momentum = slot * _MOMENTUM + gradient
+        self.assign(slot, momentum)
         direction = orthogonalize(gradient + momentum * _MOMENTUM)
-        self.assign_sub(variable, direction * (rate * (self.matrix_scale * max(shape) ** 0.5)))
+        length = self.matrix_scale * max(variable.shape) ** 0.5
+        self.assign_sub(variable, direction * (rate * length))
 
     def get_config(self) -> dict[str, Any]:
         return {

@@ -40,7 +40,7 @@ class Preset(NamedTuple):
 
 
 PRESETS = {"default": Preset(8, 128, 4096, 1.2e12), "large": Preset(32, 512, 32_768, math.inf)}
-TABM: dict[str, Any] = {"num_blocks": 3, "dropout": (0.0, 0.3), "blend": True}
+TABM: dict[str, Any] = {"num_blocks": 3, "dropout": (0.0, 0.3), "dropout_blocks": 1, "blend": True}
 VALIDATION_FRACTION = 0.15
 LEARNING_RATES = {"tabm": 1.2e-2, "mlp": 5e-3, "resnet": 5e-3, "transformer": 1e-3}
 _EXTRAS = {"linear_term": True, "target_encoding": True}
@@ -48,7 +48,7 @@ _FROM_THE_TABLE = {"num_numerical", "task", "output_dim", "cardinalities", "loss
 _FROM_THE_TABLE |= {"monotonic_cst", "embedding", "normalization"}
 _MAX_ROWS_FOR_BINS, _MAX_VALIDATED_ROWS = 200_000, 24_000
 _WIDTH, _MAX_FLAT_WIDTH, _TOKEN_WIDTH = 24, 1280, 64
-_MORE_WITH_TIME = 4
+_PASSES, _MORE_WITH_TIME = 40, 6
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,7 +70,7 @@ class Recipe:
         time_limit: The seconds that `train` may take. The schedule is fitted to them: less time
             still gives a finished model, and more buys more steps.
         sigma, fine_sigma: The initial frequencies' deviation in the smooth periodic embedding, and
-            in the fine one that half of the members see. None leaves one out.
+            in the fine one, for features along which y has fine detail. None leaves one out.
         num_bins: Those of the piecewise linear embedding. By default from 12 to 48, by the rows.
 
     Example:
@@ -222,7 +222,7 @@ class Recipe:
         if self.max_steps is not None:
             return self.max_steps
         preset, size = PRESETS[self.preset], self._batch_size(rows)
-        useful = max(60 * rows / size, 384)
+        useful = max(_PASSES * rows / size, 384)
         if self.time_limit:
             return int(useful * (_MORE_WITH_TIME if rows >= 10_000 else 1))
         affordable = preset.max_products / (size * products_per_row(model))
@@ -278,9 +278,8 @@ class Recipe:
             if dim
         ]
         scales = [0.3] + [1.0] * len(periodic)
-        return JoinedEmbedding(
-            [piecewise, *periodic], scales=scales, is_last_optional=bool(fine), name="embedding"
-        )
+        last = {"is_last_optional": bool(fine), "is_last_gated": bool(fine)}
+        return JoinedEmbedding([piecewise, *periodic], scales=scales, **last, name="embedding")
 
 
 def _hold_out(model: keras.Model, source: RowSource, fraction: float) -> tuple[RowSource, Any]:

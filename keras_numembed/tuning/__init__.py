@@ -1,5 +1,6 @@
 """Hyperparameter search with keras-tuner."""
 
+from keras_numembed.tuning.groups import group_features
 from keras_numembed.tuning.hypermodel import NumEmbedHyperModel
 from keras_numembed.tuning.results import results_table
 from keras_numembed.tuning.retraining import Retrained, retrain
@@ -17,6 +18,7 @@ __all__ = [
     "TPEOracle",
     "TPETuner",
     "best_ensemble",
+    "group_features",
     "results_table",
     "retrain",
     "tune_embedding",

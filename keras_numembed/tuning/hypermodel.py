@@ -1,10 +1,7 @@
 """The hypermodel over the builders and `train`."""
 
 import contextlib
-import itertools
-import math
 import re
-import time
 import weakref
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -17,35 +14,28 @@ from keras_numembed.arguments import MAX_SEED, check_choice, check_int
 from keras_numembed.backends import release_compiled_functions
 from keras_numembed.data.diagnostics import warn
 from keras_numembed.data.schema import Schema
+from keras_numembed.layers.adaptive import reusing_states
 from keras_numembed.layers.choices import NORMALIZATIONS
-from keras_numembed.layers.kinds import options_of
-from keras_numembed.models.builders import BUILDERS
 from keras_numembed.models.builders.constraints import check_backbone
 from keras_numembed.models.builders.scaffold import Scaffold
 from keras_numembed.models.builders.transformer import check_token_embedding
 from keras_numembed.training.callbacks import has_diverged
 from keras_numembed.training.objective import Objective
 from keras_numembed.training.optimization import make_optimizer
-from keras_numembed.training.protocol import train
 from keras_numembed.training.randomness import borrowed_randomness
 from keras_numembed.tuning import manifest
 from keras_numembed.tuning.backbones import BACKBONES
+from keras_numembed.tuning.builder_space import OPTIMIZER_OPTIONS, BuilderSpace
+from keras_numembed.tuning.groups import check_groups
 from keras_numembed.tuning.objective import Score
-from keras_numembed.tuning.ranges import NO_EMBEDDING, SPACES, Ranges, backbone_ranges, narrowed_by
-from keras_numembed.tuning.recipe_space import Pruning, make_recipe, recipe_ranges
+from keras_numembed.tuning.ranges import NO_EMBEDDING, SPACES
+from keras_numembed.tuning.recipe_space import RecipeSpace
 from keras_numembed.tuning.space import (
     Kinds,
     check_kinds,
     check_names,
-    declare,
-    declared_by_user,
-    make_embedding,
-    searched_options,
 )
 from keras_numembed.tuning.trials import Trial
-
-_RECIPE_EXTRAS = ("batch_size", "num_members")
-_OPTIMIZER_OPTIONS = ("learning_rate", "weight_decay", "ema_momentum")
 
 
 class NumEmbedHyperModel(keras_tuner.HyperModel):
@@ -61,6 +51,8 @@ class NumEmbedHyperModel(keras_tuner.HyperModel):
         backbone: `"mlp"`, `"resnet"`, `"transformer"` or `"tabm"`, or a list to choose among.
         embedding: A `NumericalEmbedding` name or None, or a list to choose among.
         embedding_options: Options of `NumericalEmbedding` for every trial, such as `encoding`.
+        feature_groups: A dict from names to lists of columns, such as `group_features` gives. Each
+            group then has its own choice among `embedding`, as `embedding_of_<name>`.
         space: `"recipe"` starts from the `Recipe`, and needs a schema; it brings its own backbone,
             embedding and normalisation. `"default"` suits tens of trials, and its defaults are the
             builders'. `"paper"` is the paper's, and `"paper-large"` its
@@ -103,6 +95,7 @@ class NumEmbedHyperModel(keras_tuner.HyperModel):
         loss: Any = None,
         tweedie_power: float = 1.5,
         monotonic_cst: Any = None,
+        feature_groups: Mapping[str, Sequence[Any]] | None = None,
     ) -> None:
         super().__init__(name=name)
         scaffold = Scaffold(
@@ -133,8 +126,18 @@ class NumEmbedHyperModel(keras_tuner.HyperModel):
             for kind in self.embeddings:
                 check_token_embedding(None if kind == NO_EMBEDDING else kind)
         self.space = check_choice("space", space, (*SPACES, "recipe"))
-        is_plain = (backbone, embedding, normalization) == ("mlp", "PLR", "quantile")
-        if space == "recipe" and not (self.schema and is_plain and not embedding_options):
+        self.feature_groups = check_groups(feature_groups, scaffold, self.embeddings)
+        self._space: BuilderSpace | RecipeSpace
+        if space != "recipe":
+            choices = self.backbones, self.embeddings, self.embedding_options, self.feature_groups
+            self._space = BuilderSpace(space, self.model_arguments, *choices)
+        elif (
+            self.schema
+            and (backbone, embedding, normalization) == ("mlp", "PLR", "quantile")
+            and not embedding_options
+        ):
+            self._space = RecipeSpace(self.schema, self.model_arguments)
+        else:
             raise ValueError(
                 "space='recipe' needs a `Schema`, and takes no `backbone`, `embedding`, "
                 f"`embedding_options` or `normalization`. Received: {type(num_numerical)}, "
@@ -150,6 +153,7 @@ class NumEmbedHyperModel(keras_tuner.HyperModel):
         self.seed = None if seed is None else check_int("seed", seed, 0, MAX_SEED)
         self._seeds: Any = weakref.WeakKeyDictionary()
         self._last_built: tuple[Any, int] = (None, 0)
+        self._adapted_states: dict[Any, Any] = {}
 
     def describe(self) -> dict[str, Any]:
         """Returns what a search folder must have been made with to be resumed."""
@@ -159,6 +163,7 @@ class NumEmbedHyperModel(keras_tuner.HyperModel):
             "backbone": self.backbones,
             "embedding": self.embeddings,
             "embedding_options": self.embedding_options,
+            **({"feature_groups": self.feature_groups} if self.feature_groups else {}),
             "space": self.space,
             "metric": self.score.config or self.score.name,
             "seed": self.seed,
@@ -175,7 +180,7 @@ class NumEmbedHyperModel(keras_tuner.HyperModel):
 
     def build_seeded(self, hp: keras_tuner.HyperParameters, seed: int | None) -> keras.Model:
         """Returns the model for `hp` under the given seed."""
-        values = self._values(hp)
+        values = self._space.values(hp)
         with _seeded(seed):
             model = self._make_model(values)
         self._seeds[model] = seed if seed is None else seed + MAX_SEED
@@ -185,25 +190,7 @@ class NumEmbedHyperModel(keras_tuner.HyperModel):
         policy = keras.config.dtype_policy()
         keras.config.set_dtype_policy(self.dtype_policy)
         try:
-            if self.space == "recipe":
-                recipe, own = (
-                    make_recipe(values, self.schema),
-                    {"num_numerical", "cardinalities", "normalization"},
-                )
-                heads = {key: one for key, one in self.model_arguments.items() if key not in own}
-                model = recipe.build(self.schema, **heads)
-                options = {"optimizer": recipe.make_optimizer(model, self.schema.num_rows)}
-            else:
-                model, options = (
-                    BUILDERS[values["backbone"]](
-                        **self.model_arguments,
-                        embedding=make_embedding(values, self.embedding_options),
-                        **BACKBONES[values["backbone"]].arguments(
-                            {**values, **self.embedding_options}
-                        ),
-                    ),
-                    _optimizer_options(values),
-                )
+            model, options = self._space.build(values)
         finally:
             if not self._has_global_policy:
                 keras.config.set_dtype_policy(policy)
@@ -226,44 +213,25 @@ class NumEmbedHyperModel(keras_tuner.HyperModel):
         **kwargs: Any,
     ) -> keras.callbacks.History:
         """Runs `train`. Divergence or lack of memory fails the trial; bad input ends the search."""
-        values = self._values(hp)
+        values = self._space.values(hp)
         trial, (monitor, mode) = Trial(kwargs.pop("callbacks", None)), self.score.monitor
         own = trial.saver and trial.saver.objective
         if own and own.name != self.objective.name and not hasattr(own, "objectives"):
             monitor, mode = own.name, own.direction
         if extra := self.score.extra_metrics():
             kwargs["metrics"] = [*extra, *(kwargs.get("metrics") or ())]
-        is_bare = values.get("embedding") == NO_EMBEDDING and len(self.embeddings) > 1
-        with trial.sorting_errors(may_suit_others=is_bare), _seeded(self._seeds.get(model)):
+        may_suit_others = self._space.may_lack_embedding(values)
+        with trial.sorting_errors(may_suit_others), _seeded(self._seeds.get(model)):
             self._check_arguments(trial, x, y, kwargs)
             kwargs |= {"monitor": monitor, "mode": mode, "callbacks": trial.callbacks}
-            history = self._train(values, trial, model, x, y, kwargs)
+            with reusing_states(self._adapted_states):
+                history = self._space.train(values, trial, model, x, y, **kwargs)
         if has_diverged({name: scores[-1] for name, scores in history.history.items()}):
             raise FailedTrialError(f"Training diverged in epoch {history.epoch[-1] + 1}.")
         if monitor == self.score.monitor[0]:
             self.score.settle(history.history)
         trial.save(model, history.history)
         return history
-
-    def _train(
-        self,
-        values: Mapping[str, Any],
-        trial: Trial,
-        model: keras.Model,
-        x: Any,
-        y: Any,
-        kwargs: Any,
-    ) -> keras.callbacks.History:
-        if self.space != "recipe":
-            kwargs |= {name: values[name] for name in ("batch_size",) if name in values}
-            kwargs = {**BACKBONES[values["backbone"]].training, **kwargs}
-            return train(model, x, y, **_optimizer_options(values), **kwargs)
-        if trial.folder:
-            kwargs["callbacks"].append(Pruning(trial.folder))
-        if trial.end < math.inf:  # The last trial's schedule is fitted to the time that is left.
-            left = max(trial.end - time.monotonic(), 1e-3)
-            kwargs["time_limit"] = min(kwargs.get("time_limit") or left, left)
-        return make_recipe(values, self.schema, model).train(model, x, y, **kwargs)
 
     def _check_arguments(self, trial: Trial, x: Any, y: Any, kwargs: Mapping[str, Any]) -> None:
         if kwargs.get("validation_data") is None and not kwargs.get("validation_split"):
@@ -272,7 +240,7 @@ class NumEmbedHyperModel(keras_tuner.HyperModel):
             )
         if goal := self.goals.goals.get(None):
             trial.check_objective(goal.make_metrics(kwargs.get("metrics") or ()))
-        if searched := sorted(set(_OPTIMIZER_OPTIONS) & set(kwargs)):
+        if searched := sorted(set(OPTIMIZER_OPTIONS) & set(kwargs)):
             raise ValueError(
                 f"{searched} are searched. To fix one, give the tuner `hyperparameters=` with "
                 "`hp.Fixed(name, value)`."
@@ -282,42 +250,13 @@ class NumEmbedHyperModel(keras_tuner.HyperModel):
             data = manifest.digest(x, y, kwargs)
             manifest.claim(trial.tuner.project_dir, hypermodel=self.describe(), data=data)
 
-    def _values(self, hp: keras_tuner.HyperParameters) -> dict[str, Any]:
-        if self.space == "recipe":
-            values = declare(hp, {}, lambda: recipe_ranges(self.schema))
-            return declared_by_user(hp, _RECIPE_EXTRAS) | values
-        choices = {"backbone": self.backbones, "embedding": self.embeddings}
-        values = declare(hp, choices, self._ranges)
-        return declared_by_user(hp, self._optional_names()) | values
-
-    def _optional_names(self) -> set[str]:
-        """Returns the names that count if the user declares them, whatever the space."""
-        kinds = [kind for kind in self.embeddings if kind != NO_EMBEDDING]
-        names = [*map(options_of, kinds), *(BACKBONES[name].optional for name in self.backbones)]
-        return {"batch_size", "ema_momentum"}.union(*names)
-
     def declare_hyperparameters(self, hp: keras_tuner.HyperParameters) -> None:
         """Warns of names that the user declared and no trial would read."""
-        if self.space == "recipe":
-            known = {*recipe_ranges(self.schema), *_RECIPE_EXTRAS}
-        else:
-            pairs = itertools.product(self.backbones, self.embeddings)
-            ranges = (self._ranges(*pair) for pair in pairs)
-            known = {"backbone", "embedding"}.union(self._optional_names(), *ranges)
+        known = self._space.names()
         prefixes = f"^(use_)?(({'|'.join(BACKBONES)}|fourier)_)?"
         unread = [p.name for p in hp.space if re.sub(prefixes, "", p.name) not in known]
         if unread and type(self) is NumEmbedHyperModel:  # A subclass may read them.
             warn(f"The hyperparameters {unread} change nothing. This search has {sorted(known)}.")
-
-    def _ranges(self, backbone: str, kind: str) -> Ranges:
-        own = backbone_ranges(self.space, check_choice("backbone", backbone, BACKBONES))
-        searched = searched_options(self.space, kind, self.embedding_options)
-        ranges = narrowed_by(self.space, backbone, searched) | own
-        return {name: ranges[name] for name in ranges if name not in self.embedding_options}
-
-
-def _optimizer_options(values: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: values[name] for name in _OPTIMIZER_OPTIONS if name in values}
 
 
 def _seeded(seed: int | None) -> Any:

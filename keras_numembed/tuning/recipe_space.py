@@ -2,12 +2,14 @@
 
 import contextlib
 import math
+import time
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import keras
+import keras_tuner
 import numpy as np
 
 from keras_numembed.data.schema import Schema
@@ -15,39 +17,73 @@ from keras_numembed.training import recipe as defaults
 from keras_numembed.training.recipe import Recipe
 from keras_numembed.tuning import manifest
 from keras_numembed.tuning.ranges import Range, Ranges
+from keras_numembed.tuning.space import declare, declared_by_user
+from keras_numembed.tuning.trials import Trial
 
+_OPTIONAL = ("batch_size", "num_members")
 _CURVE, _MIN_CURVES, _FIRST_LOOK, _MARGIN = "curve.json", 3, 1 / 3, 0.02
 
 
-def recipe_ranges(schema: Schema) -> Ranges:
-    """Returns the ranges, whose defaults are the recipe's for this table."""
-    recipe, tabm = Recipe(), defaults.TABM
-    return {
-        "learning_rate": Range(4e-3, 3e-2, defaults.LEARNING_RATES["tabm"], log=True),
-        "weight_decay_factor": Range(0.1, 5.0, 1.0, log=True),
-        "steps_factor": Range(0.5, 3.0, 1.0, log=True),
-        "num_blocks": Range(2, 4, tabm["num_blocks"]),
-        "block_dim": Range(64, 256, defaults.PRESETS["default"].block_dim, step=64),
-        "max_dropout": Range(0.0, 0.5, tabm["dropout"][1]),
-        "num_bins": Range(4, 128, recipe.bins_for(schema), log=True),
-        "sigma": Range(0.02, 1.0, recipe.sigma or 0, log=True),
-        "fine_sigma": Range(0.5, 30.0, recipe.fine_sigma or 0, log=True),
-    }
+@dataclass(frozen=True)
+class RecipeSpace:
+    """The space whose defaults are the recipe's for one table. Its methods are `BuilderSpace`'s."""
 
+    schema: Schema
+    model_arguments: Mapping[str, Any]
 
-def make_recipe(values: Mapping[str, Any], schema: Schema, model: Any = None) -> Recipe:
-    """Returns a trial's recipe. Once its model is built, that settles the steps."""
-    sizes = {
-        name: values[name] for name in ("num_blocks", "block_dim", "num_members") if name in values
-    }
-    recipe = Recipe(
-        backbone_options={**sizes, "dropout": (0.0, values["max_dropout"])},
-        batch_size=values.get("batch_size"),
-        **{name: values[name] for name in ("learning_rate", "num_bins", "sigma", "fine_sigma")},
-    )
-    decay = recipe.decay_for(schema.num_rows) * values["weight_decay_factor"]
-    steps = model and round(recipe.steps_for(model, schema.num_rows) * values["steps_factor"])
-    return replace(recipe, weight_decay=decay, max_steps=steps)
+    def values(self, hp: keras_tuner.HyperParameters) -> dict[str, Any]:
+        values = declare(hp, {}, self._ranges)
+        return declared_by_user(hp, _OPTIONAL) | values
+
+    def names(self) -> set[str]:
+        return {*self._ranges(), *_OPTIONAL}
+
+    def may_lack_embedding(self, values: Mapping[str, Any]) -> bool:
+        return False
+
+    def build(self, values: Mapping[str, Any]) -> tuple[keras.Model, dict[str, Any]]:
+        recipe, own = self._recipe(values), {"num_numerical", "cardinalities", "normalization"}
+        heads = {key: one for key, one in self.model_arguments.items() if key not in own}
+        model = recipe.build(self.schema, **heads)
+        return model, {"optimizer": recipe.make_optimizer(model, self.schema.num_rows)}
+
+    def train(
+        self, values: Mapping[str, Any], trial: Trial, model: keras.Model, *rows: Any, **kwargs: Any
+    ) -> keras.callbacks.History:
+        if trial.folder:
+            kwargs["callbacks"].append(Pruning(trial.folder))
+        if trial.end < math.inf:  # The last trial's schedule is fitted to the time that is left.
+            left = max(trial.end - time.monotonic(), 1e-3)
+            kwargs["time_limit"] = min(kwargs.get("time_limit") or left, left)
+        recipe = self._recipe(values)
+        steps = round(recipe.steps_for(model, self.schema.num_rows) * values["steps_factor"])
+        return replace(recipe, max_steps=steps).train(model, *rows, **kwargs)
+
+    def _ranges(self) -> Ranges:
+        recipe, tabm = Recipe(), defaults.TABM
+        return {
+            "learning_rate": Range(4e-3, 3e-2, defaults.LEARNING_RATES["tabm"], log=True),
+            "weight_decay_factor": Range(0.1, 5.0, 1.0, log=True),
+            "steps_factor": Range(0.5, 3.0, 1.0, log=True),
+            "num_blocks": Range(2, 4, tabm["num_blocks"]),
+            "block_dim": Range(64, 256, defaults.PRESETS["default"].block_dim, step=64),
+            "max_dropout": Range(0.0, 0.5, tabm["dropout"][1]),
+            "num_bins": Range(4, 128, recipe.bins_for(self.schema), log=True),
+            "sigma": Range(0.02, 1.0, recipe.sigma or 0, log=True),
+            "fine_sigma": Range(0.5, 30.0, recipe.fine_sigma or 0, log=True),
+        }
+
+    def _recipe(self, values: Mapping[str, Any]) -> Recipe:
+        sizes = {
+            key: values[key] for key in ("num_blocks", "block_dim", "num_members") if key in values
+        }
+        recipe = Recipe(
+            backbone_options={**sizes, "dropout": (0.0, values["max_dropout"])},
+            batch_size=values.get("batch_size"),
+            **{name: values[name] for name in ("learning_rate", "num_bins", "sigma", "fine_sigma")},
+        )
+        decay = recipe.decay_for(self.schema.num_rows) * values["weight_decay_factor"]
+        return replace(recipe, weight_decay=decay)
 
 
 class Pruning(keras.callbacks.Callback):

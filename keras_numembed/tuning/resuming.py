@@ -18,7 +18,9 @@ def resume(oracle: keras_tuner.Oracle, folder: Path) -> None:
     """Keeps every trial that ended and whose files are whole, and queues the others again."""
     lost: list[Path] = []
     found = {path.name.removeprefix("trial_"): path for path in folder.glob("trial_*")}
-    stored = {name: _read_trial(path, lost) for name, path in found.items()}
+    # Our hypermodel always leaves weights, but another's `fit` need not.
+    has_weights = "hypermodel" in manifest.check(folder)
+    stored = {name: _read_trial(path, lost, has_weights) for name, path in found.items()}
     try:
         state = manifest.read_state(folder / "oracle.json")
         stored = dict.fromkeys(state["start_order"]) | stored
@@ -49,7 +51,7 @@ def resume(oracle: keras_tuner.Oracle, folder: Path) -> None:
         warn(f"In {folder}, {names} are damaged or missing. `search` repeats only what they held.")
 
 
-def _read_trial(folder: Path, lost: list[Path]) -> Trial | None:
+def _read_trial(folder: Path, lost: list[Path], has_weights: bool) -> Trial | None:
     """Returns the trial, as one still to run if its weights are cut short."""
     try:
         trial = Trial.from_state(manifest.read_state(folder / "trial.json"))
@@ -57,9 +59,7 @@ def _read_trial(folder: Path, lost: list[Path]) -> Trial | None:
         lost.append(folder / "trial.json")
         return None
     weights = folder / "checkpoint.weights.h5"
-    # Our hypermodel always leaves weights, but another's `fit` need not.
-    is_expected = weights.exists() or "hypermodel" in manifest.check(folder.parent)
-    if trial.status == TrialStatus.COMPLETED and is_expected:
+    if trial.status == TrialStatus.COMPLETED and (has_weights or weights.exists()):
         with contextlib.suppress(OSError), h5py.File(weights, "r"):
             return trial
         lost.append(weights)

@@ -178,9 +178,9 @@ def test_the_calendars_cycles_are_those_that_the_span_supports():
         "a (season)",
     )
     found = schema.transform(one(times))
-    np.testing.assert_allclose(found[:, 1:4].T, [times.dt.hour, times.dt.weekday, times.dt.day])
+    np.testing.assert_allclose(found[:, 1:4].T, [times.dt.hour, times.dt.day_of_week, times.dt.day])
     in_2024 = (times.dt.year == 2024).to_numpy()
-    np.testing.assert_equal(found[in_2024, 4], times.dt.dayofyear[in_2024])
+    np.testing.assert_equal(found[in_2024, 4], times.dt.day_of_year[in_2024])
     assert fit(one(times.dt.normalize()[:30])).feature_names == ("a", "a (weekday)")
 
 

@@ -120,7 +120,7 @@ def test_a_seed_repeats_a_fit_and_global_state_is_left_alone(capsys):
     assert "4/4" in capsys.readouterr().out
 
 
-@pytest.mark.filterwarnings("ignore:Columns")
+@pytest.mark.filterwarnings("ignore:Columns", "ignore:The validation")
 def test_validation_rows_and_weightless_rows_reach_nothing_fitted():
     wild = NEW.assign(size=NEW["size"] * 100, city="Rome")
     options = {**SMALL, "max_steps": 1}

@@ -47,11 +47,12 @@ def test_the_released_views_and_argument_names():
 
 def test_the_weekday_is_learned():
     days = pd.DataFrame({"day": pd.date_range("2020-01-01", periods=1500)})
-    y = np.array([3.0, -1, 4, 1, -5, 9, 2])[days.day.dt.weekday]
+    y = np.array([3.0, -1, 4, 1, -5, 9, 2])[days.day.dt.day_of_week]
     regressor = kne.NumEmbedRegressor(**SMALL | {"max_steps": 120}).fit(days[:1200], y[:1200])
     assert root_mean_squared_error(y[1200:], regressor.predict(days[1200:])) < y.std() / 5
 
 
+@pytest.mark.filterwarnings("ignore:Columns .*junk.* hold far more")
 def test_many_levels_are_learned_and_their_targets_do_not_leak():
     rng = np.random.default_rng(0)
     codes, effects = rng.integers(600, size=6000), rng.normal(size=600)

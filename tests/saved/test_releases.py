@@ -7,6 +7,7 @@ import shutil
 import keras
 import numpy as np
 import pytest
+from packaging.version import Version
 
 import keras_numembed as kne
 from keras_numembed.layers.tracing import sublayers
@@ -14,7 +15,9 @@ from tests.helpers import values
 from tests.saved import make
 
 NOW_NONE = ("task", "output_dim", "learning_rate", "max_categories", "max_trials")
-RELEASES = sorted(path.parent for path in make.HERE.glob("*/predictions.npz"))
+RELEASES = sorted(
+    (path.parent for path in make.HERE.glob("*/predictions.npz")), key=lambda one: Version(one.name)
+)
 
 
 @pytest.fixture(params=RELEASES, ids=lambda folder: folder.name)

@@ -22,7 +22,9 @@ def shop(rows=512, seed=0):
             "stamp": 1.7e9 + rng.uniform(0, 100, rows),
         }
     )
-    price = 1000 * (area / 50 + (frame.plan == "plus") + 2 * (town % 2) + 2 * (day.weekday == 5))
+    price = 1000 * (
+        area / 50 + (frame.plan == "plus") + 2 * (town % 2) + 2 * (day.day_of_week == 5)
+    )
     return frame, price.to_numpy(), np.where(frame.plan == "plus", "sold", "kept")
 
 

@@ -25,7 +25,8 @@ def test_unseen_levels_gaps_quantiles_and_several_outputs(tmp_path):
     )
     rows["street"] = np.arange(200) % 19
     schema = kne.Schema.infer(frame, y, categorical_features=["street"])
-    recipe = kne.Recipe(backbone_options={"num_members": 2, "num_blocks": 1, "block_dim": 8})
+    sizes = {"num_members": 2, "num_blocks": 1, "block_dim": 8}
+    recipe = kne.Recipe(backbone_options=sizes, embedding={"stamp": "T-LR"}, num_bins=4)
     both = recipe.build(schema, loss={"price": "quantile"}, monotonic_cst={"área m2": 1})
     kne.adapt(both, frame, y)
     rng = np.random.default_rng(0)

@@ -6,7 +6,10 @@ import pandas as pd
 import pytest
 
 import keras_numembed as kne
-from tests.tables.shop import FRAME, NEW, PRICE, SOLD, small
+from benchmarks.runtimes import FILES
+from benchmarks.serving import export_table, run_files
+from tests.tables.shop import FRAME, NEW, PRICE, QUICK, SOLD, small
+from tests.tables.test_export import FORMATS
 
 RULES = {"área m2": 1, "listed on": -1}
 SWEEPS = {
@@ -15,12 +18,19 @@ SWEEPS = {
 }
 
 
+def sweep(column):
+    return NEW.iloc[np.arange(8).repeat(32)].assign(**{column: np.tile(SWEEPS[column], 8)})
+
+
+def assert_keeps(output, sign):
+    steps = np.diff(output.reshape(8, 32, -1), axis=1) * sign
+    assert steps.min() >= -1e-6 * abs(output).max() and steps.max() > 0
+
+
 def assert_monotone(model):
     for column, sign in RULES.items():
-        rows = NEW.iloc[np.arange(8).repeat(32)].assign(**{column: np.tile(SWEEPS[column], 8)})
-        for output in model.predict_quantiles(rows, [0.03, 0.5, 0.91]).values():
-            steps = np.diff(output.reshape(8, 32, -1), axis=1) * sign
-            assert steps.min() >= -1e-6 * abs(output).max() and steps.max() > 0, column
+        for output in model.predict_quantiles(sweep(column), [0.03, 0.5, 0.91]).values():
+            assert_keeps(output, sign)
 
 
 @pytest.mark.parametrize("backbone", ["mlp", "tabm"])
@@ -39,6 +49,21 @@ def test_with_random_weights_and_after_saving_and_fusing(backbone, tmp_path):
         assert_monotone(model)
     kne.fuse(model).save(tmp_path / "model.keras")
     assert_monotone(keras.saving.load_model(tmp_path / "model.keras"))
+
+
+def test_after_training_against_the_rules_and_in_the_exported_file(tmp_path):
+    for runtime in ("tensorflow", "onnxruntime", "tf2onnx"):
+        pytest.importorskip(runtime)
+    y = np.sin(FRAME["área m2"].fillna(0) / 15) + FRAME["área m2"].fillna(0) / 100
+    model = small(y, hidden_dims=[8], monotonic_cst=RULES)
+    kne.train(model, FRAME, y, **QUICK | {"epochs": 3})
+    rows = pd.concat([sweep(column) for column in RULES])
+    export_table(model, rows, tmp_path / "model", FORMATS[-1:])
+    run_files(tmp_path)
+    exported = np.load(tmp_path / f"model{FILES[FORMATS[-1]]}.npy")
+    for outputs in (model.predict(rows, verbose=0), exported):
+        for output, sign in zip(np.split(outputs, 2), RULES.values(), strict=True):
+            assert_keeps(output, sign)
 
 
 @pytest.mark.parametrize(

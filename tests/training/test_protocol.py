@@ -73,6 +73,7 @@ def test_weights_and_missing_values():
     assert rmse == pytest.approx(min(history.history["val_rmse"]), rel=1e-4) and rmse < 0.3
 
 
+@pytest.mark.filterwarnings("ignore:The validation")
 def test_it_adapts_only_what_is_unadapted_and_only_on_training_rows():
     model = small(normalization=keras.layers.Normalization(name="normalization"))
     model.get_layer("normalization").adapt(X + 7)

@@ -6,6 +6,7 @@ from typing import Any
 from keras import ops
 
 from keras_numembed.layers.base import FeatureLayer, Piece, Tensor, deserialize, register, serialize
+from keras_numembed.layers.blocks.detail_gate import DetailGate
 
 
 @register
@@ -16,6 +17,7 @@ class JoinedEmbedding(FeatureLayer):
         parts: The embeddings.
         scales: A fixed factor for each. Under Adam, a small one makes its part learn slowly.
         is_last_optional: Whether only half of TabM's members see the last part.
+        is_last_gated: Whether the last part's input passes a `DetailGate`.
 
     Shapes:
         (..., features) to (..., features, the sum of the widths).
@@ -27,11 +29,13 @@ class JoinedEmbedding(FeatureLayer):
         *,
         scales: Sequence[float],
         is_last_optional: bool = False,
+        is_last_gated: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.parts = list(map(deserialize, parts))
         self.is_last_optional = is_last_optional
+        self.gate: Any = DetailGate(name="gate") if is_last_gated else None
         self.scales = [float(scale) for scale in scales]
 
     @property
@@ -49,6 +53,7 @@ class JoinedEmbedding(FeatureLayer):
                 piece._replace(
                     start=start + piece.start,
                     scale=scale * piece.scale,
+                    before=[*self._before(part), *piece.before],
                     is_optional=self.is_last_optional and part is self.parts[-1],
                 )
                 for piece in part.pieces()
@@ -57,13 +62,16 @@ class JoinedEmbedding(FeatureLayer):
         return pieces
 
     def build_features(self, num_features: int) -> None:
-        for part in self.parts:
+        for part in [*self.parts, *self._before(self.parts[-1])]:
             if not part.built:
                 part.build((None, num_features))
 
     def transform(self, x: Tensor) -> Tensor:
-        pairs = zip(self.parts, self.scales, strict=True)
-        return ops.concatenate([p(x) if scale == 1 else p(x) * scale for p, scale in pairs], -1)
+        blocks = []
+        for part, scale in zip(self.parts, self.scales, strict=True):
+            block = part(self.gate(x) if self._before(part) else x)
+            blocks.append(block if scale == 1 else block * scale)
+        return ops.concatenate(blocks, -1)
 
     def get_config(self) -> dict[str, Any]:
         return {
@@ -71,4 +79,8 @@ class JoinedEmbedding(FeatureLayer):
             "parts": serialize(self.parts),
             "scales": list(self.scales),
             "is_last_optional": self.is_last_optional,
+            "is_last_gated": self.gate is not None,
         }
+
+    def _before(self, part: Any) -> list[Any]:
+        return [self.gate] if self.gate is not None and part is self.parts[-1] else []

@@ -61,7 +61,7 @@ class MemberScaling(BaseLayer):
             scale = scale * ops.cast(is_seen, scale.dtype)
         if not self.non_negative:
             return scale
-        is_kept = np.isin(np.arange(scale.shape[1]), list(self.non_negative))
+        is_kept = np.isin(np.arange(self.scale.shape[1]), list(self.non_negative))
         return ops.where(is_kept, ops.abs(scale), scale)
 
     def call(self, inputs: Tensor) -> Tensor:

@@ -14,6 +14,7 @@ from keras_numembed.layers.base import (
     per_feature_matmul,
     register,
 )
+from keras_numembed.layers.waves import sine_and_cosine
 
 
 @register
@@ -76,7 +77,7 @@ class PBLDEmbedding(FeatureLayer):
 
     def transform(self, x: Tensor) -> Tensor:
         x = ops.expand_dims(x, -1)
-        waves = ops.cos(x * (self.frequencies * (2 * math.pi)) + self.phases)
+        _, waves = sine_and_cosine(x * self.frequencies + self.phases / (2 * math.pi), 1.0)
         return ops.concatenate([per_feature_matmul(waves, self.kernel) + self.bias, x], axis=-1)
 
     def get_config(self) -> dict[str, Any]:

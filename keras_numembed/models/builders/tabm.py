@@ -30,6 +30,7 @@ def build_tabm(
     num_blocks: int = 2,
     block_dim: int = 512,
     dropout: float | tuple[float, float] = 0.1,
+    dropout_blocks: int | None = None,
     blend: bool = False,
     loss: Any = None,
     tweedie_power: float = 1.5,
@@ -51,6 +52,8 @@ def build_tabm(
         num_blocks: The number of (dense, ReLU, dropout) blocks.
         block_dim: Their width.
         dropout: Their dropout rate, or the least and the greatest, over which the members spread.
+        dropout_blocks: How many of the last blocks have dropout: by default all. Before a ReLU it
+            biases predictions, which in regression can outweigh its use.
         blend: Whether `train` ends by fitting each member's share of the mean, and the sharpness
             of probabilities, to the validation rows.
 
@@ -82,13 +85,18 @@ def build_tabm(
         optional=scaffold.optional,
         name="members",
     )(x)
-    for number in range(1, check_depth(num_blocks) + 1):
+    depth = check_depth(num_blocks)
+    plain = (
+        0 if dropout_blocks is None else depth - check_int("dropout_blocks", dropout_blocks, low=0)
+    )
+    for number in range(1, depth + 1):
         name = f"dense_{number}"
         if variant == "mini":
             x = scaffold.hidden(x, block_dim, name)
         else:
             x = MemberDense(block_dim, activation="relu", scale_input=number > 1, name=name)(x)
-        x = PooledDropout(rates, name=f"dropout_{number}")(x) if np.any(rates) else x
+        if np.any(rates) and number > plain:
+            x = PooledDropout(rates, name=f"dropout_{number}")(x)
     return scaffold.finish(x, "tabm", bool(blend))
 
 

@@ -1,0 +1,61 @@
+"""Draws the manual's two charts from the stored results.
+
+python -m benchmarks.figures
+"""
+
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import pandas as pd
+from matplotlib.ticker import PercentFormatter
+
+from benchmarks.records import RESULTS, read_records
+from benchmarks.search import untuned_score
+
+DOCS = Path(__file__).parents[1] / "docs"
+
+
+def against_catboost() -> None:
+    """One bar a table, cut at the axis's end so that the small differences show."""
+    runs = pd.DataFrame(read_records(RESULTS / "estimators.jsonl")).query("split == 'test'")
+    scores = runs.pivot_table("score", "table", "method")
+    change = (scores.ours / scores.CatBoost - 1).dropna().sort_values()
+    _, ax = plt.subplots(figsize=(9, 3), layout="constrained")
+    shown = change.clip(-0.2)
+    bars = ax.bar(change.index, shown, color=["C0" if one < 0 else "C3" for one in change])
+    ax.bar_label(
+        bars, [f"{100 * one:+.{abs(one) < 0.1:d}f}" for one in change], fontsize=8, padding=1
+    )
+    ax.axhline(0, color="black", linewidth=0.8)
+    ax.set(ylim=(-0.23, max(change.max(), 0) + 0.03), xlim=(-0.7, len(change) - 0.3))
+    ax.set_title(
+        "Test error against CatBoost's, both with defaults (bars cut at -20%)", fontsize=10
+    )
+    ax.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    ax.spines[["top", "right"]].set_visible(False)
+    plt.xticks(rotation=40, ha="right", fontsize=8)
+    plt.savefig(DOCS / "catboost.png", dpi=100)
+
+
+def search_over_time() -> None:
+    """The best trial so far, and as a star the ensemble, beside the untuned estimator."""
+    _, ax = plt.subplots(figsize=(8, 3.4), layout="constrained")
+    for record in read_records(RESULTS / "search.jsonl"):
+        untuned, end = untuned_score(record["table"]), record["seconds"]
+        seconds, scores = zip(*record["curve"], [end, record["curve"][-1][1]], strict=True)
+        changes = [score / untuned - 1 for score in scores]
+        (line,) = ax.step(
+            [one / 60 for one in seconds], changes, where="post", label=record["table"]
+        )
+        ax.plot(end / 60, record["score"] / untuned - 1, "*", color=line.get_color(), markersize=11)
+    ax.axhline(0, color="black", linewidth=0.8)
+    ax.set(xlabel="minutes", ylabel="test error against untuned", xlim=(0, None))
+    ax.set_title("The best trial so far, and the final ensemble (star)", fontsize=10)
+    ax.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    ax.legend(loc="center left", bbox_to_anchor=(1, 0.5), fontsize=8, frameon=False)
+    plt.savefig(DOCS / "search.png", dpi=100)
+
+
+if __name__ == "__main__":
+    against_catboost()
+    search_over_time()

@@ -1,0 +1,32 @@
+"""The fused steps give what Keras's own do."""
+
+import contextlib
+
+import keras
+import numpy as np
+import pytest
+
+from keras_numembed.training.fused import fused_steps
+from keras_numembed.training.muon import WarmMuon
+from tests.helpers import values
+
+
+@pytest.mark.parametrize("kind", [keras.optimizers.Adam, keras.optimizers.AdamW, WarmMuon])
+def test_weights_moments_and_averages_match(kind):
+    def run(scope):
+        rng = np.random.default_rng(0)
+        shapes = {"kernel": (20, 16), "bias": (16,)}
+        weights = [
+            keras.Variable(rng.normal(size=s).astype("f"), name=n) for n, s in shapes.items()
+        ]
+        optimizer = kind(learning_rate=0.1, weight_decay=0.3, epsilon=1e-3, use_ema=True)
+        optimizer.build(weights)
+        with scope(optimizer):
+            for _ in range(3):
+                gradients = [rng.normal(0, 0.01, s).astype("f") for s in shapes.values()]
+                optimizer.apply(list(map(keras.ops.convert_to_tensor, gradients)), weights)
+        assert "_backend_update_step" not in vars(optimizer)
+        return [values(one) for one in (*weights, *optimizer.variables)]
+
+    for found, expected in zip(run(fused_steps), run(contextlib.nullcontext), strict=True):
+        np.testing.assert_allclose(found, expected, atol=1e-4 * abs(expected).max())
