@@ -36,6 +36,12 @@ def run(
     return record | {"megabytes": round(megabytes("VmHWM"))}
 
 
+def stored_catboost(entry: dict[str, Any]) -> float:
+    """Returns default CatBoost's test score from a table's entry in the folder's index."""
+    stored = entry.get("catboost_default", {})
+    return stored.get("rmse", stored.get("log_loss", np.nan))
+
+
 def report(records: list[dict[str, Any]], index: dict[str, Any]) -> str:
     """Returns the table of scores and times."""
     methods = [m for m in METHODS if m == "CatBoost" or any(r["method"] == m for r in records)]
@@ -44,8 +50,7 @@ def report(records: list[dict[str, Any]], index: dict[str, Any]) -> str:
         own = [[r for r in records if (r["table"], r["method"]) == (table, m)] for m in methods]
         scores = [np.mean([r["score"] for r in runs]) if runs else np.nan for runs in own]
         if np.isnan(scores[1]) and records[0]["split"] == "test":
-            stored = index[table].get("catboost_default", {})
-            scores[1] = stored.get("rmse", stored.get("log_loss", np.nan))
+            scores[1] = stored_catboost(index[table])
         ratios.append(scores[0] / scores[1])
         rows.append(
             [

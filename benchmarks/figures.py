@@ -1,8 +1,12 @@
-"""Draws the manual's two charts from the stored results.
+"""Draws the manual's charts from the stored results, and the index of a folder of tables.
 
 python -m benchmarks.figures
 """
 
+import json
+from typing import Any
+from benchmarks.estimators import stored_catboost
+from benchmarks.runs import make_parser
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -15,11 +19,11 @@ from benchmarks.search import untuned_score
 DOCS = Path(__file__).parents[1] / "docs"
 
 
-def against_catboost() -> None:
+def against_catboost(index: dict[str, Any]) -> None:
     """One bar a table, cut at the axis's end so that the small differences show."""
     runs = pd.DataFrame(read_records(RESULTS / "estimators.jsonl")).query("split == 'test'")
-    scores = runs.pivot_table("score", "table", "method")
-    change = (scores.ours / scores.CatBoost - 1).dropna().sort_values()
+    ours = runs.query("method == 'ours'").groupby("table").score.mean()
+    change = (ours / [stored_catboost(index[table]) for table in ours.index] - 1).sort_values()
     _, ax = plt.subplots(figsize=(9, 3), layout="constrained")
     shown = change.clip(-0.2)
     bars = ax.bar(change.index, shown, color=["C0" if one < 0 else "C3" for one in change])
@@ -57,5 +61,7 @@ def search_over_time() -> None:
 
 
 if __name__ == "__main__":
-    against_catboost()
-    search_over_time()
+    folder = make_parser(__doc__, "estimators").parse_args().data
+    against_catboost(json.loads((folder / "index.json").read_bytes()))
+    if read_records(RESULTS / "search.jsonl"):
+        search_over_time()
