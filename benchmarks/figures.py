@@ -4,16 +4,16 @@ python -m benchmarks.figures
 """
 
 import json
-from typing import Any
-from benchmarks.estimators import stored_catboost
-from benchmarks.runs import make_parser
 from pathlib import Path
+from typing import Any
 
 import matplotlib.pyplot as plt
 import pandas as pd
 from matplotlib.ticker import PercentFormatter
 
+from benchmarks.estimators import stored_catboost
 from benchmarks.records import RESULTS, read_records
+from benchmarks.runs import make_parser
 from benchmarks.search import untuned_score
 
 DOCS = Path(__file__).parents[1] / "docs"
