@@ -62,12 +62,18 @@ class BuilderSpace:
         return builder(**self.model_arguments, embedding=embedding, **sizes), _optimizer(values)
 
     def train(
-        self, values: Mapping[str, Any], trial: Trial, model: keras.Model, *rows: Any, **kwargs: Any
+        self,
+        values: Mapping[str, Any],
+        trial: Trial,
+        model: keras.Model,
+        x: Any,
+        y: Any,
+        **kwargs: Any,
     ) -> keras.callbacks.History:
         """Trains a trial's model."""
         kwargs |= {name: values[name] for name in ("batch_size",) if name in values}
         kwargs = {**BACKBONES[values["backbone"]].training, **kwargs}
-        return train(model, *rows, **_optimizer(values), **kwargs)
+        return train(model, x, y, **_optimizer(values), **kwargs)
 
     def _choices(self) -> list[str]:
         return ["embedding", *(f"embedding_of_{group}" for group in self.groups)]

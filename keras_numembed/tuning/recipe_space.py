@@ -48,7 +48,13 @@ class RecipeSpace:
         return model, {"optimizer": recipe.make_optimizer(model, self.schema.num_rows)}
 
     def train(
-        self, values: Mapping[str, Any], trial: Trial, model: keras.Model, *rows: Any, **kwargs: Any
+        self,
+        values: Mapping[str, Any],
+        trial: Trial,
+        model: keras.Model,
+        x: Any,
+        y: Any,
+        **kwargs: Any,
     ) -> keras.callbacks.History:
         if trial.folder:
             kwargs["callbacks"].append(Pruning(trial.folder))
@@ -57,7 +63,7 @@ class RecipeSpace:
             kwargs["time_limit"] = min(kwargs.get("time_limit") or left, left)
         recipe = self._recipe(values)
         steps = round(recipe.steps_for(model, self.schema.num_rows) * values["steps_factor"])
-        return replace(recipe, max_steps=steps).train(model, *rows, **kwargs)
+        return replace(recipe, max_steps=steps).train(model, x, y, **kwargs)
 
     def _ranges(self) -> Ranges:
         recipe, tabm = Recipe(), defaults.TABM
