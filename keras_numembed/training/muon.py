@@ -41,14 +41,15 @@ class WarmMuon(keras.optimizers.AdamW):
         self, gradients: Sequence[Tensor], variables: Sequence[Any], rate: Tensor
     ) -> None:
         """Updates every variable at once, under `fused_steps`."""
-        rate, others = self._warmed(rate), []
+        rate, their_gradients, others = self._warmed(rate), [], []
         for gradient, variable in zip(gradients, variables, strict=True):
             if self._is_matrix(variable):
                 self._step_matrix(gradient, variable, rate)
             else:
-                others.append((gradient, variable))
+                their_gradients.append(gradient)
+                others.append(variable)
         if others:
-            step_adam(self, [pair[0] for pair in others], [pair[1] for pair in others], rate)
+            step_adam(self, their_gradients, others, rate)
 
     def _warmed(self, rate: Tensor) -> Tensor:
         return rate * ops.minimum(ops.cast(self.iterations + 1, "float32") / self.warmup_steps, 1.0)

@@ -82,11 +82,12 @@ class BuilderSpace:
         if not self.groups:
             return make_embedding(values, self.options)
         kinds = [values[name] for name in self._choices()]
-        layers = {
-            kind: make_embedding({**values, "embedding": kind}, {**self.options, "name": name})
-            for kind in dict.fromkeys(kinds)
-            for name in ["embedding" if len(set(kinds)) == 1 else f"embedding_{kind}"]
-        }
+        layers = {}
+        for kind in dict.fromkeys(kinds):
+            name = "embedding" if len(set(kinds)) == 1 else f"embedding_{kind}"
+            layers[kind] = make_embedding(
+                {**values, "embedding": kind}, {**self.options, "name": name}
+            )
         pairs = zip([[...], *self.groups.values()], kinds, strict=True)
         return {column: layers[kind] for columns, kind in pairs for column in columns}
 
