@@ -2,24 +2,25 @@
 
     python -m benchmarks.levels
 
-Each table has 20,000 rows, split 64:16:20, and noise of deviation 0.5.
+Each table has 20,000 rows, split 64:16:20, and noise of deviation 0.5. Each side has three seeds.
 """
 
 import argparse
+import itertools
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from benchmarks import peers
-from benchmarks.records import RESULTS
+from benchmarks.records import RESULTS, read_records
 from benchmarks.runs import run_once
 
 ROWS = 20_000
 TABLES = ("postcodes", "postcodes and IDs", "pairs")
 
 
-def run(method: str, table: str) -> dict[str, float]:
+def run(method: str, table: str, seed: int) -> dict[str, float]:
     """Each of 2,000 postcodes, or of 50 by 50 pairs of levels, has a standard normal effect."""
     rng = np.random.default_rng(0)
     shape = (50, 50) if table == "pairs" else (2000,)
@@ -33,20 +34,18 @@ def run(method: str, table: str) -> dict[str, float]:
     train, val, test = (
         (frame.iloc[rows], y[rows]) for rows in np.split(np.arange(ROWS), [12_800, 16_000])
     )
-    return {
-        "score": peers.score(
-            method, "regression", peers.fit(method, "regression", train, val), *test
-        )
-    }
+    model = peers.fit(method, "regression", train, val, seed)
+    return {"score": peers.score(method, "regression", model, *test)}
 
 
 def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--output", type=Path, default=RESULTS / "levels.jsonl")
     output = parser.parse_args(argv).output
-    for table in TABLES:
-        for method in ("ours", "CatBoost"):
-            run_once(output, {"table": table, "method": method}, run, method, table)
+    for table, method, seed in itertools.product(TABLES, ("ours", "CatBoost"), range(3)):
+        key = {"table": table, "method": method, "seed": seed}
+        run_once(output, key, run, method, table, seed)
+    print(pd.DataFrame(read_records(output)).pivot_table("score", "table", "method"))
 
 
 if __name__ == "__main__":

@@ -2,13 +2,15 @@
 
 import contextlib
 import re
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import keras
 import numpy as np
 
-_STEPS_PER_CALL = 16
+_STEPS_PER_CALL, _BATCHES_AT_ONCE = 16, 3
 
 
 def read_eagerly(variable: Any) -> np.ndarray | None:
@@ -72,6 +74,20 @@ def compile_forward(model: keras.Model) -> Callable[[Any], Any]:
                 return model(map_structure(keras.ops.convert_to_tensor, x), training=False)
 
     return lambda x: map_structure(keras.ops.convert_to_numpy, forward(x))
+
+
+def map_overlapping(function: Callable[[Any], Any], batches: Iterable[Any]) -> Iterator[Any]:
+    """Maps in order. TensorFlow runs a few at once, since its many small operations idle cores."""
+    if keras.backend.backend() != "tensorflow":
+        yield from map(function, batches)
+        return
+    with ThreadPoolExecutor(_BATCHES_AT_ONCE) as pool:
+        running: deque[Future[Any]] = deque()
+        for batch in batches:
+            running.append(pool.submit(function, batch))
+            if len(running) > _BATCHES_AT_ONCE:
+                yield running.popleft().result()
+        yield from (future.result() for future in running)
 
 
 def trace_only(function: Callable[[Any], Any], x: Any) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_numembed.backends import compile_forward, with_loggable_names
+from keras_numembed.backends import compile_forward, map_overlapping, with_loggable_names
 from keras_numembed.data.diagnostics import warn
 from keras_numembed.data.rows import Rows, map_arrays
 from keras_numembed.data.schema import Schema
@@ -222,19 +222,28 @@ class TableModel(keras.Model):
     def _run(self, x: Any, size: int | None, steps: int | None, hooks: Any, verbose: Any) -> Any:
         if not isinstance(x, Rows) and is_dataset(self, x):
             tables: Any = (read_inputs(self, batch[0]) for batch in iterate_batches(x, steps))
-            count = None
+            count, is_long = None, False
         else:
             rows = x if isinstance(x, Rows) else read_inputs(self, x)
-            size = size or (_LARGE_BATCH if len(rows) > _MANY_ROWS else _SMALL_BATCH)
+            is_long = size is None and len(rows) > _MANY_ROWS  # A given size may ration memory.
+            size = size or (_LARGE_BATCH if is_long else _SMALL_BATCH)
             tables = [rows if steps is None else rows.take(slice(steps * size))]
             count = math.ceil(len(tables[0]) / size)
         forward, outputs = self._forward(), []
         hooks.set_params({"verbose": verbose, "epochs": 1, "steps": count})
         self.stop_predicting = False
         hooks.on_predict_begin()
-        for number, (batch, length) in enumerate(_padded_batches(tables, size or _SMALL_BATCH)):
-            hooks.on_predict_batch_begin(number)
-            outputs.append(Rows(forward(batch)).take(slice(length)).x)
+
+        def batches() -> Iterator[tuple[Any, int]]:
+            for number, batch in enumerate(_padded_batches(tables, size or _SMALL_BATCH)):
+                hooks.on_predict_batch_begin(number)
+                yield batch
+
+        def run(batch: tuple[Any, int]) -> Any:
+            return Rows(forward(batch[0])).take(slice(batch[1])).x
+
+        for number, result in enumerate((map_overlapping if is_long else map)(run, batches())):
+            outputs.append(result)
             hooks.on_predict_batch_end(number, {"outputs": outputs[-1]})
             if self.stop_predicting:
                 break

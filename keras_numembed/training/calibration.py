@@ -33,7 +33,7 @@ def blend_members(model: keras.Model, objective: Objective, validation: Rows) ->
         own = own.take(slice(None, None, len(own) * count * goal.units // _MAX_VALUES + 1))
         y = goal.encode(own.y, "validation y")
         loss = goal.make_loss(y if goal.kind else None, own.weight, is_alone=False)
-        members = layer.bound(values_reaching(model, own.x, layer), np)
+        members = keras.ops.convert_to_numpy(layer.bound(values_reaching(model, own.x, layer)))
         shares, sharpness = _fit(layer, members, y, own.weight, loss)
         layer.log_shares.assign(shares)
         layer.log_sharpness.assign(sharpness)

@@ -55,6 +55,10 @@ class BuilderSpace:
         """Tells whether this trial leaves a feature bare that other trials embed."""
         return len(self.embeddings) > 1 and NO_EMBEDDING in map(values.get, self._choices())
 
+    def seed_offset(self, values: Mapping[str, Any]) -> int:
+        """Returns what a trial adds to the search's seed. In the paper, all trials share it."""
+        return 0
+
     def build(self, values: Mapping[str, Any]) -> tuple[keras.Model, dict[str, Any]]:
         """Returns a trial's model, and the arguments of `make_optimizer`."""
         sizes = BACKBONES[values["backbone"]].arguments({**values, **self.options})

@@ -176,7 +176,8 @@ class NumEmbedHyperModel(keras_tuner.HyperModel):
         # With `executions_per_trial`, one `hp` is built several times, each with its own seed.
         last_hp, repeats = self._last_built
         self._last_built = (hp, repeats + 1 if hp is last_hp else 0)
-        return self.build_seeded(hp, None if self.seed is None else self.seed + self._last_built[1])
+        offset = self._last_built[1] + self._space.seed_offset(self._space.values(hp))
+        return self.build_seeded(hp, None if self.seed is None else self.seed + offset)
 
     def build_seeded(self, hp: keras_tuner.HyperParameters, seed: int | None) -> keras.Model:
         """Returns the model for `hp` under the given seed."""

@@ -3,6 +3,7 @@
 import contextlib
 import math
 import time
+import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -41,6 +42,15 @@ class RecipeSpace:
     def may_lack_embedding(self, values: Mapping[str, Any]) -> bool:
         return False
 
+    def seed_offset(self, values: Mapping[str, Any]) -> int:
+        """Gives each trial but the recipe itself a seed of its own: unlike models average best."""
+        changed = (
+            f"{name}={values[name]:.6g}"
+            for name, allowed in self._ranges().items()
+            if not math.isclose(values[name], allowed.default, rel_tol=1e-6)
+        )
+        return zlib.crc32(" ".join(changed).encode())
+
     def build(self, values: Mapping[str, Any]) -> tuple[keras.Model, dict[str, Any]]:
         recipe, own = self._recipe(values), {"num_numerical", "cardinalities", "normalization"}
         heads = {key: one for key, one in self.model_arguments.items() if key not in own}
@@ -70,9 +80,9 @@ class RecipeSpace:
         return {
             "learning_rate": Range(4e-3, 3e-2, defaults.LEARNING_RATES["tabm"], log=True),
             "weight_decay_factor": Range(0.1, 5.0, 1.0, log=True),
-            "steps_factor": Range(0.5, 3.0, 1.0, log=True),
+            "steps_factor": Range(0.5, 2.0, 1.0, log=True),
             "num_blocks": Range(2, 4, tabm["num_blocks"]),
-            "block_dim": Range(64, 256, defaults.PRESETS["default"].block_dim, step=64),
+            "block_dim": Range(128, 256, defaults.PRESETS["default"].block_dim, step=64),
             "max_dropout": Range(0.0, 0.5, tabm["dropout"][1]),
             "num_bins": Range(4, 128, recipe.bins_for(self.schema), log=True),
             "sigma": Range(0.02, 1.0, recipe.sigma or 0, log=True),

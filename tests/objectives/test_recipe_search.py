@@ -100,3 +100,15 @@ def test_only_a_hopeless_trial_is_stopped(loss, epochs, tmp_path):
     )
     history = kne.train(model, X, Y, **FIT | {"epochs": 9}, callbacks=hooks)
     assert history.epoch == list(np.arange(epochs))
+
+
+def test_each_trial_around_the_recipe_starts_from_weights_of_its_own():
+    def first_kernel(**fixed):
+        hp = keras_tuner.HyperParameters()
+        for name, value in fixed.items():
+            hp.Fixed(name, value)
+        model = kne.tuning.NumEmbedHyperModel(SCHEMA, space="recipe").build(hp)
+        return model.get_layer("dense_1").get_weights()[0].tobytes()
+
+    kernels = [first_kernel(learning_rate=rate) for rate in (0.012, 0.01, 0.02, 0.02)]
+    assert kernels[0] == first_kernel() and kernels[2] == kernels[3] and len(set(kernels)) == 3

@@ -60,6 +60,12 @@ def test_threads_and_an_interrupt_leave_predict_working(model):
     np.testing.assert_array_equal(model.predict(NEW, verbose=0), expected)
 
 
+def test_a_long_table_keeps_its_order(model):
+    rows = np.random.default_rng(0).integers(len(NEW), size=9000)
+    found, expected = (model.predict(x, verbose=0) for x in (NEW.iloc[rows], NEW))
+    np.testing.assert_allclose(found, expected[rows], atol=0.01, rtol=0)
+
+
 def test_keras_own_fit_takes_the_table_and_its_labels():
     model = small(SOLD)
     kne.adapt(model, FRAME, SOLD)

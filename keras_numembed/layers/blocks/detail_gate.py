@@ -1,5 +1,7 @@
 """Which features a periodic embedding sees at its full frequency."""
 
+from typing import Any
+
 import numpy as np
 
 from keras_numembed.binning.detail import has_detail
@@ -27,6 +29,9 @@ class DetailGate(RescalingLayer):
 
     def build_features(self, num_features: int) -> None:
         self.factors = self.add_state("factors", (num_features,))
+
+    def state_options(self) -> Any:
+        return ()
 
     def compute_state(self, rows: Rows, task: str | None) -> list[np.ndarray]:
         if rows.y is None:

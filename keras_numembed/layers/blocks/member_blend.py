@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import keras
 import numpy as np
 from keras import ops
 
@@ -49,11 +48,11 @@ class MemberBlend(MemberMean):
         shares, sharpness = map(ops.convert_to_tensor, (self.log_shares, self.log_sharpness))
         return self.blend(self.bound(inputs), shares, sharpness, ops)
 
-    def bound(self, members: Tensor, ops: Any = ops) -> Tensor:
+    def bound(self, members: Tensor) -> Tensor:
         """Returns the members' predictions within the bounds."""
         if self.task != "regression":
             return members
-        bounds = (keras.ops.convert_to_numpy if ops is np else ops.convert_to_tensor)(self.bounds)
+        bounds = ops.convert_to_tensor(self.bounds)
         return ops.minimum(ops.maximum(members, bounds[0]), bounds[1])
 
     def blend(
