@@ -29,7 +29,7 @@ from keras_numembed.tuning.builder_space import OPTIMIZER_OPTIONS, BuilderSpace
 from keras_numembed.tuning.groups import check_groups
 from keras_numembed.tuning.objective import Score
 from keras_numembed.tuning.ranges import NO_EMBEDDING, SPACES
-from keras_numembed.tuning.recipe_space import RecipeSpace
+from keras_numembed.tuning.recipe_space import LEADS, RecipeSpace
 from keras_numembed.tuning.space import (
     Kinds,
     check_kinds,
@@ -68,6 +68,7 @@ class NumEmbedHyperModel(keras_tuner.HyperModel):
 
     Attributes:
         objective: The `keras_tuner.Objective` to give a tuner.
+        leads: What `TPETuner` tries after the defaults, as in `TPEOracle`.
 
     Example:
         >>> hypermodel = NumEmbedHyperModel(8, task="binary", embedding=["PLR", "T-LR"])
@@ -126,6 +127,7 @@ class NumEmbedHyperModel(keras_tuner.HyperModel):
             for kind in self.embeddings:
                 check_token_embedding(None if kind == NO_EMBEDDING else kind)
         self.space = check_choice("space", space, (*SPACES, "recipe"))
+        self.leads = LEADS if space == "recipe" else None
         self.feature_groups = check_groups(feature_groups, scaffold, self.embeddings)
         self._space: BuilderSpace | RecipeSpace
         if space != "recipe":

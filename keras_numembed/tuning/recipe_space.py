@@ -21,6 +21,8 @@ from keras_numembed.tuning.ranges import Range, Ranges
 from keras_numembed.tuning.space import declare, declared_by_user
 from keras_numembed.tuning.trials import Trial
 
+LEADS = ({"block_dim": 256},)
+"""The change that most often betters the recipe, which is narrow to be quick."""
 _OPTIONAL = ("batch_size", "num_members")
 _CURVE, _MIN_CURVES, _FIRST_LOOK, _MARGIN = "curve.json", 3, 1 / 3, 0.02
 

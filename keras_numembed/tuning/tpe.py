@@ -1,7 +1,7 @@
 """The paper's sampler, from Optuna, behind keras-tuner's interface."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import keras_tuner
@@ -14,6 +14,7 @@ from keras_numembed.extras import require
 from keras_numembed.tuning.tuners import GuardedTuner
 
 _MAX_TRIALS, _MAX_REPEATS = 50, 40
+_NEAR = 0.2  # A deviation, as a share of a range.
 
 
 class TPEOracle(keras_tuner.Oracle):
@@ -27,6 +28,8 @@ class TPEOracle(keras_tuner.Oracle):
         objective: A metric's name or a `keras_tuner.Objective`.
         max_trials: The number of trials, failed ones included. None sets no limit.
         num_initial_points: The trials before TPE takes over from random sampling.
+        leads: For a space whose defaults are hard to beat by chance: changes to them, each a dict,
+            to try next. The other initial points are then drawn near the best trial so far.
         seed: Any integer from 0. None draws one, which the folder keeps.
         max_consecutive_failed_trials: So many failures in a row end the search.
         **kwargs: The other arguments of `keras_tuner.Oracle`.
@@ -38,6 +41,7 @@ class TPEOracle(keras_tuner.Oracle):
         max_trials: int | None = _MAX_TRIALS,
         *,
         num_initial_points: int = 10,
+        leads: Sequence[Mapping[str, Any]] | None = None,
         seed: int | None = None,
         max_consecutive_failed_trials: int = 10,
         **kwargs: Any,
@@ -50,27 +54,49 @@ class TPEOracle(keras_tuner.Oracle):
             **kwargs,
         )
         self.num_initial_points = check_count("num_initial_points", num_initial_points)
+        self.leads = leads
         self.given_seed = None if seed is None else check_int("seed", seed, 0, MAX_SEED)
         if self.given_seed is not None:  # keras-tuner would take 0 for no seed.
             self.seed = self._seed_state = self.given_seed
 
     def populate_space(self, trial_id: str) -> dict[str, Any]:
         """Returns the next trial's values, or stops if the space seems used up."""
-        if not self.trials:
-            return {"status": TrialStatus.RUNNING, "values": self._walk(lambda _, hp: hp.default)}
-        history = [self._to_optuna(self.trials[earlier]) for earlier in self.start_order]
-        for attempt in range(_MAX_REPEATS):
-            # TPE proposes its favourite again and again in a small space; then draw at random.
-            values = self._propose(history if attempt < _MAX_REPEATS // 2 else [], attempt)
+        for values in self._proposals():
             if not self._duplicate(values):
                 return {"status": TrialStatus.RUNNING, "values": values}
         return {"status": TrialStatus.STOPPED, "values": None}
 
-    def _propose(self, history: list[Any], attempt: int) -> dict[str, Any]:
+    def _proposals(self) -> Iterator[dict[str, Any]]:
+        """Yields values, in case the earlier ones have been tried."""
+        count, planned = len(self.trials), [{}, *(self.leads or ())]
+        if count < len(planned):
+            yield self._walk(lambda _, hp: _within(hp, planned[count].get(hp.name, hp.default)))
+        history = [self._to_optuna(self.trials[earlier]) for earlier in self.start_order]
+        for attempt in range(_MAX_REPEATS):
+            seed = np.random.SeedSequence([self.seed, count, attempt]).generate_state(1)[0]
+            if attempt >= _MAX_REPEATS // 2:  # In a small space, TPE's favourite keeps coming up.
+                yield self._sample([], int(seed))
+            elif self.leads is not None and count < self.num_initial_points:
+                yield self._near_the_best(np.random.default_rng(seed))
+            else:
+                yield self._sample(history, int(seed))
+
+    def _near_the_best(self, rng: np.random.Generator) -> dict[str, Any]:
+        finished = [t for t in self.get_best_trials() if t.status == TrialStatus.COMPLETED]
+        best = finished[0].hyperparameters.values if finished else {}
+
+        def nudge(key: str, hp: Any) -> Any:
+            value = best.get(hp.name, hp.default)
+            if _is_categorical(hp):
+                return hp.prob_to_value(rng.random()) if rng.random() < 2 * _NEAR else value
+            return _value_at(hp, hp.value_to_prob(value) + rng.normal(0, _NEAR))
+
+        return self._walk(nudge)
+
+    def _sample(self, history: list[Any], seed: int) -> dict[str, Any]:
         optuna = _optuna()
-        seed = np.random.SeedSequence([self.seed, len(self.trials), attempt]).generate_state(1)[0]
         sampler = optuna.samplers.TPESampler(
-            n_startup_trials=self.num_initial_points, seed=int(seed), multivariate=False
+            n_startup_trials=self.num_initial_points, seed=seed, multivariate=False
         )
         verbosity = optuna.logging.get_verbosity()
         optuna.logging.set_verbosity(optuna.logging.WARNING)
@@ -84,8 +110,7 @@ class TPEOracle(keras_tuner.Oracle):
         def suggest(key: str, hp: Any) -> Any:
             if _is_categorical(hp):
                 return trial.suggest_categorical(key, list(hp.values))
-            # On keras-tuner's own [0, 1) scale, logarithms and steps need no special case.
-            return hp.prob_to_value(min(trial.suggest_float(key, 0, 1), 1 - 1e-12))
+            return _value_at(hp, trial.suggest_float(key, 0, 1))
 
         return self._walk(suggest)
 
@@ -156,6 +181,7 @@ class TPETuner(GuardedTuner):
             objective or getattr(hypermodel, "objective", None),
             _MAX_TRIALS if max_trials is time_limit is None else max_trials,
             num_initial_points=num_initial_points,
+            leads=getattr(hypermodel, "leads", None),
             seed=seed,
             hyperparameters=hyperparameters and hyperparameters.copy(),
             tune_new_entries=tune_new_entries,
@@ -172,3 +198,16 @@ def _optuna() -> Any:
 
 def _is_categorical(hp: Any) -> bool:
     return not isinstance(hp, hyperparameters.Int | hyperparameters.Float)
+
+
+def _value_at(hp: Any, share: float) -> Any:
+    """On keras-tuner's own [0, 1) scale, logarithms and steps need no special case."""
+    return hp.prob_to_value(min(max(share, 0.0), 1 - 1e-12))
+
+
+def _within(hp: Any, value: Any) -> Any:
+    """Returns the value, or the default where the user has narrowed the range to leave it out."""
+    is_allowed = (
+        value in hp.values if _is_categorical(hp) else hp.min_value <= value <= hp.max_value
+    )
+    return value if is_allowed else hp.default

@@ -45,6 +45,19 @@ def test_it_starts_from_the_defaults_and_closes_in(sign, tmp_path):
     assert np.median(sign * table.score[20:]) < 1  # Random sampling has a median of 4.5.
 
 
+def test_leads_come_second_and_later_points_stay_near_the_best(tmp_path):
+    def slope(hp):
+        others = [hp.Float(f"x{number}", 0, 1, default=0.5) for number in range(8)]
+        return -hp.Int("width", 0, 100) + 0 * hp.Fixed("depth", 2) + sum(others) / 100
+
+    tuner = Function(slope, tmp_path, max_trials=10, seed=0)
+    tuner.oracle.leads = [{"width": 90, "depth": 5, "absent": 1}]
+    tuner.search(verbose=0)
+    table = results_table(tuner).sort_values("trial", ignore_index=True)
+    assert list(table.width[:2]) == [0, 90] and table.x0[1] == 0.5 and set(table.depth) == {2}
+    assert table.width[2:].min() > 40 and table.x0[2:].nunique() > 4
+
+
 def test_zero_is_a_seed(tmp_path):
     first, again, other = (
         search(bowl, tmp_path / str(index), max_trials=6, seed=seed)
