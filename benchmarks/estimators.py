@@ -22,6 +22,7 @@ from benchmarks.records import markdown_table, read_records
 from benchmarks.runs import make_parser, run_once
 
 METHODS = ("ours", "CatBoost", "HistGradientBoosting", "RealMLP")
+_REALMLP_MAX_ROWS = 100_000  # Beyond, it takes well over ten minutes on two cores.
 
 
 def run(
@@ -80,9 +81,11 @@ def main(argv: list[str] | None = None) -> None:
     index = json.loads((arguments.data / "index.json").read_bytes())
     every = [table for table in index if "exposure" not in index[table]]
     for table in every if arguments.tables is None else arguments.tables:
-        is_small = index[table].get("sizes", {}).get("train", np.inf) < 2000
+        rows = index[table].get("sizes", {}).get("train", np.nan)
         for method in arguments.methods:
-            for seed in range(3 if is_small else 1):
+            if method == "RealMLP" and rows > _REALMLP_MAX_ROWS:
+                continue
+            for seed in range(3 if rows < 2000 else 1):
                 key = {"table": table, "method": method, "split": arguments.split, "seed": seed}
                 job = method, arguments.data, table, arguments.split, seed, not arguments.untimed
                 run_once(arguments.output, key, run, *job)
