@@ -45,7 +45,7 @@ def stored_catboost(entry: dict[str, Any]) -> float:
 
 def report(records: list[dict[str, Any]], index: dict[str, Any]) -> str:
     """Returns the table of scores and times."""
-    methods = [m for m in METHODS if m == "CatBoost" or any(r["method"] == m for r in records)]
+    methods = [m for m in METHODS if m in METHODS[:2] or any(r["method"] == m for r in records)]
     rows, ratios = [], []
     for table in (name for name in index if any(r["table"] == name for r in records)):
         own = [[r for r in records if (r["table"], r["method"]) == (table, m)] for m in methods]

@@ -1,7 +1,7 @@
 """What the package's layers share: float32 input, a fixed feature count and masks."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import keras
@@ -43,13 +43,21 @@ def dense(units: int, fan_in: int, **kwargs: Any) -> keras.layers.Dense:
     )
 
 
+def by_feature(function: Callable[[Tensor], Tensor], inputs: Tensor) -> Tensor:
+    """Applies a function of (features, rows, width) to (..., features, width).
+
+    Between two such calls the transposes cancel, as long as no reshape parts them.
+    """
+    if len(inputs.shape) == 3:
+        return ops.transpose(function(ops.transpose(inputs, (1, 0, 2))), (1, 0, 2))
+    outputs = by_feature(function, ops.reshape(inputs, (-1, *inputs.shape[-2:])))
+    return ops.reshape(outputs, (*ops.shape(inputs)[:-1], outputs.shape[-1]))
+
+
 def per_feature_matmul(inputs: Tensor, kernel: Tensor) -> Tensor:
     """Multiplies (..., features, width) by one (width, units) matrix a feature."""
     # `einsum` with an ellipsis is 60 times slower on TensorFlow.
-    features, width, units = kernel.shape
-    by_feature = ops.transpose(ops.reshape(inputs, (-1, features, width)), (1, 0, 2))
-    outputs = ops.transpose(ops.matmul(by_feature, kernel), (1, 0, 2))
-    return ops.reshape(outputs, (*ops.shape(inputs)[:-1], units))
+    return by_feature(lambda x: ops.matmul(x, kernel), inputs)
 
 
 def flatten_features(vectors: Tensor) -> Tensor:

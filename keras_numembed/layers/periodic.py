@@ -6,8 +6,8 @@ import keras
 from keras import ops
 
 from keras_numembed.arguments import check_float, check_int
-from keras_numembed.layers.base import FeatureLayer, Tensor, register
-from keras_numembed.layers.waves import sine_and_cosine
+from keras_numembed.layers.base import FeatureLayer, Tensor, by_feature, register
+from keras_numembed.layers.waves import waves
 
 
 @register
@@ -60,8 +60,8 @@ class Periodic(FeatureLayer):
         )
 
     def transform(self, x: Tensor) -> Tensor:
-        waves = sine_and_cosine(ops.expand_dims(x, -1), ops.convert_to_tensor(self.frequencies))
-        return ops.concatenate(waves, axis=-1)
+        frequencies = ops.expand_dims(self.frequencies, 1)
+        return by_feature(lambda values: waves(values, frequencies), ops.expand_dims(x, -1))
 
     def get_config(self) -> dict[str, Any]:
         return {

@@ -6,7 +6,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_numembed.layers.base import FeatureLayer, Shape, Tensor
+from keras_numembed.layers.base import FeatureLayer, Shape, Tensor, by_feature
 
 _LARGEST = float(np.finfo(np.float32).max)
 
@@ -36,7 +36,7 @@ class StagedLayer(FeatureLayer):
     def run_stages(self, x: Tensor) -> Tensor:
         """Returns the last stage's output."""
         for stage in self.stages:
-            x = stage(x)
+            x = by_feature(stage, x) if isinstance(stage, keras.layers.Dense) else stage(x)
         return x
 
     def replace_missing(self, x: Tensor, *, keep_infinite: bool) -> tuple[Tensor, Tensor]:

@@ -21,6 +21,13 @@ def sine_and_cosine(x: Tensor, frequencies: Tensor) -> tuple[Tensor, Tensor]:
     return ops.sin(angles), ops.cos(angles)
 
 
+def waves(x: Tensor, frequencies: Tensor) -> Tensor:
+    """Joins the sines and cosines of x, (features, rows, 1), and of (features, 1, frequencies)."""
+    if has_slow_sine():
+        return _differentiable_waves()(x, frequencies)
+    return ops.concatenate(sine_and_cosine(x, frequencies), axis=-1)
+
+
 def _series(turns: Tensor) -> tuple[Tensor, Tensor]:
     """Folds the angle to within a quarter turn of zero, where the series is exact in float32."""
     turns = turns - ops.round(turns)
@@ -46,3 +53,22 @@ def _differentiable_series() -> Callable[[Tensor], tuple[Tensor, Tensor]]:
         return (sine, cosine), (cosine * step, -sine * step)
 
     return series
+
+
+@functools.cache
+def _differentiable_waves() -> Callable[[Tensor, Tensor], Tensor]:
+    """The derivative reuses the output and sums by products, which halves XLA's temporaries."""
+    import jax
+
+    joined = jax.custom_jvp(lambda x, frequencies: ops.concatenate(_series(x * frequencies), -1))
+
+    @joined.defjvp
+    def derivative(values: tuple[Tensor, ...], changes: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+        def signed(frequencies: Tensor) -> Tensor:
+            return ops.concatenate([frequencies, -frequencies], -1) * _TURN
+
+        outputs = joined(*values)
+        steps = changes[0] @ signed(values[1]) + values[0] @ signed(changes[1])
+        return outputs, ops.concatenate(ops.split(outputs, 2, -1)[::-1], -1) * steps
+
+    return joined

@@ -6,6 +6,7 @@ import keras
 import numpy as np
 import pytest
 
+from keras_numembed.layers.blocks.batch_normalization import BatchNormalization
 from keras_numembed.training.fused import fused_steps
 from keras_numembed.training.muon import WarmMuon
 from tests.helpers import values
@@ -30,3 +31,19 @@ def test_weights_moments_and_averages_match(kind):
 
     for found, expected in zip(run(fused_steps), run(contextlib.nullcontext), strict=True):
         np.testing.assert_allclose(found, expected, atol=1e-4 * abs(expected).max())
+
+
+@pytest.mark.parametrize("rows", [1, 2, 30])
+def test_batch_normalization_trains_as_in_keras(rows):
+    x = np.random.default_rng(0).normal(3, 2, (rows, 4)).astype("f")
+
+    def run(kind):
+        keras.utils.set_random_seed(0)
+        model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(5), kind(momentum=0.5)])
+        model.compile(keras.optimizers.SGD(0.1), "mse", run_eagerly=True)
+        losses = [model.train_on_batch(x, x[:, [0, 1, 2, 3, 3]] ** 2) for _ in range(2)]
+        return [losses, model.predict_on_batch(x), *model.get_weights()]
+
+    ours, expected = run(BatchNormalization), run(keras.layers.BatchNormalization)
+    for one, other in zip(ours, expected, strict=True):
+        np.testing.assert_allclose(one, other, rtol=1e-3, atol=1e-3)

@@ -8,6 +8,7 @@ import keras
 from keras_numembed.arguments import check_int
 from keras_numembed.data.schema import Schema
 from keras_numembed.layers.base import Tensor
+from keras_numembed.layers.blocks.batch_normalization import BatchNormalization
 from keras_numembed.layers.choices import DEFAULT_EMBEDDING, EmbeddingChoice, LayerChoice
 from keras_numembed.models.builders.scaffold import (
     Scaffold,
@@ -78,4 +79,4 @@ def build_resnet(
 
 
 def _norm(x: Tensor, name: str) -> Tensor:
-    return keras.layers.BatchNormalization(momentum=0.9, epsilon=1e-5, name=name)(x)
+    return BatchNormalization(momentum=0.9, epsilon=1e-5, name=name)(x)
