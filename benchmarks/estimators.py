@@ -37,10 +37,21 @@ def run(
     return record | {"megabytes": round(megabytes("VmHWM"))}
 
 
-def stored_catboost(entry: dict[str, Any]) -> float:
-    """Returns default CatBoost's test score from a table's entry in the folder's index."""
-    stored = entry.get("catboost_default", {})
+def mean_score(
+    records: list[dict[str, Any]], index: dict[str, Any], table: str, method: str
+) -> float:
+    """Returns the mean over the seeds of one split's records, or else CatBoost's in the index."""
+    scores = [r["score"] for r in records if (r["table"], r["method"]) == (table, method)]
+    if scores:
+        return float(np.mean(scores))
+    is_indexed = (method, records[0]["split"]) == ("CatBoost", "test")
+    stored = index[table].get("catboost_default", {}) if is_indexed else {}
     return stored.get("rmse", stored.get("log_loss", np.nan))
+
+
+def _show_seconds(runs: list[dict[str, Any]]) -> str:
+    seconds = [run["seconds"] for run in runs if "seconds" in run]
+    return f"{np.mean(seconds):.{int(np.mean(seconds) < 1)}f}" if seconds else "-"
 
 
 def report(records: list[dict[str, Any]], index: dict[str, Any]) -> str:
@@ -49,9 +60,7 @@ def report(records: list[dict[str, Any]], index: dict[str, Any]) -> str:
     rows, ratios = [], []
     for table in (name for name in index if any(r["table"] == name for r in records)):
         own = [[r for r in records if (r["table"], r["method"]) == (table, m)] for m in methods]
-        scores = [np.mean([r["score"] for r in runs]) if runs else np.nan for runs in own]
-        if np.isnan(scores[1]) and records[0]["split"] == "test":
-            scores[1] = stored_catboost(index[table])
+        scores = [mean_score(records, index, table, method) for method in methods]
         ratios.append(scores[0] / scores[1])
         rows.append(
             [
@@ -59,10 +68,7 @@ def report(records: list[dict[str, Any]], index: dict[str, Any]) -> str:
                 f"{index[table]['sizes']['train']:,}" if "sizes" in index[table] else "",
                 *map(peers.show, scores),
                 f"{ratios[-1] - 1:+.1%}",
-                " / ".join(
-                    f"{runs[0]['seconds']:.0f}" if runs and "seconds" in runs[0] else "-"
-                    for runs in own
-                ),
+                "/".join(_show_seconds(runs) for runs in own),
                 max((r["megabytes"] for r in own[0]), default=""),
             ]
         )

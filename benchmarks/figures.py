@@ -11,7 +11,7 @@ import matplotlib.pyplot as plt
 import pandas as pd
 from matplotlib.ticker import PercentFormatter
 
-from benchmarks.estimators import stored_catboost
+from benchmarks.estimators import mean_score
 from benchmarks.records import RESULTS, read_records
 from benchmarks.runs import make_parser
 from benchmarks.search import untuned_score
@@ -21,9 +21,12 @@ DOCS = Path(__file__).parents[1] / "docs"
 
 def against_catboost(index: dict[str, Any]) -> None:
     """One bar a table, cut at the axis's end so that the small differences show."""
-    runs = pd.DataFrame(read_records(RESULTS / "estimators.jsonl")).query("split == 'test'")
-    ours = runs.query("method == 'ours'").groupby("table").score.mean()
-    change = (ours / [stored_catboost(index[table]) for table in ours.index] - 1).sort_values()
+    runs = [r for r in read_records(RESULTS / "estimators.jsonl") if r["split"] == "test"]
+    ratios = {
+        table: mean_score(runs, index, table, "ours") / mean_score(runs, index, table, "CatBoost")
+        for table in {run["table"] for run in runs}
+    }
+    change = (pd.Series(ratios) - 1).sort_values()
     _, ax = plt.subplots(figsize=(9, 3), layout="constrained")
     shown = change.clip(-0.2)
     bars = ax.bar(change.index, shown, color=["C0" if one < 0 else "C3" for one in change])
