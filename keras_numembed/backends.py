@@ -41,6 +41,25 @@ def quick_compile_options(steps_per_epoch: int) -> dict[str, Any]:
     return {"steps_per_execution": _STEPS_PER_CALL if is_grouped else 1}
 
 
+def without_autotune(batches: Any) -> Any:
+    """Returns encoded batches for `fit`: on TensorFlow, as Keras's own dataset less autotuning.
+
+    With it, about one epoch in four ends with a wait of up to a second, while no core works.
+    """
+    if batches is None or keras.backend.backend() != "tensorflow":
+        return batches
+    import tensorflow as tf
+    from keras.src.trainers.data_adapters import get_data_adapter
+
+    options = tf.data.Options()
+    options.autotune.enabled = False
+    dataset = get_data_adapter(batches).get_tf_dataset()
+    dataset = dataset.apply(tf.data.experimental.assert_cardinality(len(batches)))
+    dataset = dataset.with_options(options)
+    dataset.is_encoded = True
+    return dataset
+
+
 def compile_forward(model: keras.Model) -> Callable[[Any], Any]:
     """Returns a functional model's forward pass, from arrays to arrays.
 

@@ -10,6 +10,7 @@ from keras_numembed.backends import (
     device_scope,
     repair_after_error,
     state_sync_callbacks,
+    without_autotune,
 )
 from keras_numembed.data.rows import Rows
 from keras_numembed.models.adaptation import forget_compiled_functions
@@ -74,8 +75,8 @@ def fit(
     try:
         with fused_steps(model.optimizer):
             trained.fit(
-                batches,
-                validation_data=validation,
+                without_autotune(batches),
+                validation_data=without_autotune(validation),
                 shuffle=False,  # The batches see to that.
                 epochs=epochs.stop,
                 initial_epoch=epochs.start,

@@ -8,6 +8,7 @@ import pytest
 from sklearn.metrics import root_mean_squared_error
 
 import keras_numembed as kne
+from keras_numembed.backends import without_autotune
 from keras_numembed.data.rows import Rows
 from keras_numembed.training.batches import ArrayBatches
 from tests.helpers import table, values
@@ -75,3 +76,12 @@ def test_each_pass_has_every_row_once_in_a_new_order(steps):
         rows += [row for index in range(len(batches)) for row in batches[index][1]]
     assert sorted(rows[:300]) == sorted(rows[300:600]) == list(range(300))
     assert rows[:300] != rows[300:600]
+
+
+@pytest.mark.skipif(keras.backend.backend() != "tensorflow", reason="only it uses tf.data")
+def test_tensorflow_gets_the_same_batches_without_autotuning():
+    given = without_autotune(ArrayBatches(Rows(X, Y, None), 64, 1, shuffle=False))
+    assert given.options().autotune.enabled is False
+    assert len(given) == len(BATCHES)
+    for batch, expected in zip(given.as_numpy_iterator(), BATCHES, strict=True):
+        np.testing.assert_allclose(batch[0], expected[0])
