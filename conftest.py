@@ -4,7 +4,9 @@ import gc
 import os
 import socket
 from collections.abc import Iterator
+from importlib.metadata import version
 from typing import Any
+from unittest import mock
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ["MPLBACKEND"] = "Agg"
@@ -21,6 +23,17 @@ import keras_numembed as kne
 
 hypothesis.settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True)
 hypothesis.settings.load_profile("quick")
+
+
+def pytest_configure() -> None:
+    """Starts JAX with its older code generator, which compiles in about half the time.
+
+    An XLA that does not know the flag aborts, so TensorFlow's and other releases' never see it.
+    """
+    if keras.backend.backend() == "jax" and version("jaxlib").startswith("0.10."):
+        flags = os.environ["XLA_FLAGS"] + " --xla_cpu_use_fusion_emitters=false"
+        with mock.patch.dict(os.environ, XLA_FLAGS=flags):
+            keras.ops.zeros(1)
 
 
 def pytest_collection_finish() -> None:
