@@ -58,7 +58,7 @@ def search_over_time() -> None:
     ax.axhline(0, color="black", linewidth=0.8)
     ax.set(xlabel="minutes", ylabel="test error against untuned", xlim=(0, None))
     ax.set_title("The best trial so far, and the final ensemble (star)", fontsize=10)
-    ax.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    ax.yaxis.set_major_formatter(PercentFormatter(1, decimals=1))
     ax.legend(loc="center left", bbox_to_anchor=(1, 0.5), fontsize=8, frameon=False)
     plt.savefig(DOCS / "search.png", dpi=100)
 
