@@ -1,5 +1,6 @@
 """The functional model that the builders return."""
 
+import functools
 import inspect
 import math
 import os
@@ -29,6 +30,16 @@ _SMALL_BATCH, _LARGE_BATCH, _MANY_ROWS = 256, 1024, 8192
 _COMPILING = threading.Lock()
 
 
+def _like_functional(init: Callable[..., None]) -> Callable[..., None]:
+    """Keras 3.13 and earlier save a subclass's graph only if its `__init__` names no arguments."""
+
+    @functools.wraps(init)
+    def wrapper(*args: Any, **kwargs: Any) -> None:
+        init(*args, **kwargs)
+
+    return wrapper
+
+
 @register
 class TableModel(keras.Model):
     """A functional model that reads its input as `train` does. Every builder returns one.
@@ -43,6 +54,7 @@ class TableModel(keras.Model):
 
     predict_function: Any
 
+    @_like_functional
     def __init__(
         self,
         inputs: Any,

@@ -1,6 +1,7 @@
 """A raw table through the Keras path, on every backend."""
 
 import concurrent.futures
+import inspect
 
 import keras
 import numpy as np
@@ -125,3 +126,9 @@ def test_integers_do_not_wrap_and_a_reordered_frame_is_refused():
     np.testing.assert_array_equal(model.predict(huge, verbose=0), model.predict(unknown, verbose=0))
     with pytest.raises(ValueError, match="in that order"):
         model.predict({**x, "numerical": frame[["b", "a"]]})
+
+
+def test_its_constructor_passes_for_a_functional_model_in_keras_3_13():
+    seen = inspect.getfullargspec(kne.TableModel.__init__)
+    assert (seen.args, seen.varargs, seen.varkw) == ([], "args", "kwargs")
+    assert "schema" in inspect.signature(kne.TableModel).parameters
