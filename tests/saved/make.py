@@ -34,6 +34,14 @@ FRAME = pd.DataFrame(
 WIDE_FRAME = pd.concat([FRAME.assign(other=X[:, 1])] * 2).assign(
     street=[f"s{n % 40}" for n in range(128)]
 )
+CROSSED_FRAME = pd.DataFrame(
+    {
+        "size": np.resize(X[:, 0], 600),
+        "shop": [f"shop {n % 17}" for n in range(600)],
+        "item": [f"item {n % 16}" for n in range(600)],
+    }
+)
+CROSSED_Y = np.resize(Y, 272)[np.arange(600) % 272]  # It depends on the pair of levels.
 SEARCH = {"validation_data": (X, Y), "epochs": 1, "verbose": 0}
 TARGETS = {"regression": Y, "binary": (Y > 0.5).astype("int32")}
 ESTIMATOR = {"max_steps": 4, "random_state": 0, "verbose": 0}
@@ -139,6 +147,43 @@ def store_more(folder):
     return predictions
 
 
+def build_recipe():
+    recipe = kne.Recipe(max_steps=2, backbone_options=ESTIMATOR["backbone_options"])
+    return recipe, recipe.build(kne.Schema.infer(CROSSED_FRAME, CROSSED_Y))
+
+
+def make_recipe_tuner(folder, max_trials):
+    hp = keras_tuner.HyperParameters()
+    sizes = {"num_members": 2, "num_blocks": 1, "block_dim": 4, "steps_factor": 0.004}
+    for key, value in sizes.items():
+        hp.Fixed(key, value)
+    schema = kne.Schema.infer(CROSSED_FRAME, CROSSED_Y)
+    hypermodel = kne.tuning.NumEmbedHyperModel(schema, space="recipe")
+    options = {"hyperparameters": hp, "seed": 0, "directory": folder, "project_name": "half_recipe"}
+    return kne.tuning.TPETuner(hypermodel, max_trials=max_trials, **options)
+
+
+def search_recipe(tuner, **options):
+    rows = CROSSED_FRAME, CROSSED_Y
+    tuner.search(*rows, validation_data=rows, epochs=1, verbose=0, **options)
+
+
+def store_recipe(folder):
+    """Stores a recipe with target statistics: whole, as weights, and in a half-done search."""
+    recipe, model = build_recipe()
+    recipe.train(model, CROSSED_FRAME, CROSSED_Y, verbose=0)
+    model.save(folder / "recipe.keras")
+    model.save_weights(folder / "recipe.weights.h5")
+    np.savez_compressed(folder / "recipe_weights.npz", *model.get_weights())
+    tuner = make_recipe_tuner(folder, 3)
+    with contextlib.suppress(KeyboardInterrupt):
+        search_recipe(tuner, callbacks=[Interrupt()])
+    return {
+        "recipe": model.predict_on_batch(CROSSED_FRAME)[:4],
+        "half_recipe": tuner.get_best_models()[0].predict_on_batch(CROSSED_FRAME)[:4],
+    }
+
+
 def main():
     folder = HERE / kne.__version__
     folder.mkdir()
@@ -179,6 +224,7 @@ def main():
 
     np.savez(folder / "predictions.npz", **predictions)
     np.savez(folder / "more_predictions.npz", **store_more(folder))
+    np.savez(folder / "recipe_predictions.npz", **store_recipe(folder))
     (folder / "signatures.json").write_text(json.dumps(signatures(), indent=1) + "\n")
 
 
