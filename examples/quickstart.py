@@ -1,24 +1,47 @@
-"""Trains three MLPs on a raw table, saves the last, and predicts one record from that file.
+"""Trains a `Sequential` of our layers on a raw table with Keras's `fit`, beside boosted trees.
 
 python examples/quickstart.py [synthetic | adult | another table's name]
 """
 
 import argparse
-import time
+import math
+from typing import Any
 
 import keras
+import numpy as np
+from sklearn import ensemble, metrics
 
 import keras_numembed as kne
 
-# A moving average of the weights settles in fewer epochs than the paper's protocol needs.
-TRAINING = {"learning_rate": 3e-3, "ema_momentum": 0.98, "patience": 5}
+BATCH_SIZE = 256
+
+
+def build_model(schema: kne.Schema) -> tuple[keras.Model, str]:
+    """Returns the model and the name of its loss."""
+    model = keras.Sequential([keras.Input((schema.num_features,))])
+    model.add(kne.TableFeatures(schema))
+    if schema.task == "binary":
+        model.add(kne.TabM(1, activation="sigmoid"))
+        return model, "binary_crossentropy"
+    if schema.task == "multiclass":
+        model.add(kne.TabM(len(schema.classes), activation="softmax"))
+        return model, "sparse_categorical_crossentropy"
+    model.add(kne.TabM(1))
+    model.add(kne.TargetScaling())
+    return model, "mse"
+
+
+def encode(schema: kne.Schema, frame: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the arrays that Keras takes. A label becomes its place among the classes."""
+    y = np.searchsorted(schema.classes, y) if schema.classes else np.asarray(y)
+    return schema.transform(frame), y
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("dataset", nargs="?", default="synthetic")
-    parser.add_argument("--epochs", type=int, help="the most epochs for each model")
-    parser.add_argument("--output", default="demo.keras", help="where to save the last model")
+    parser.add_argument("--epochs", type=int, help="by default 40, or as many as make 800 steps")
+    parser.add_argument("--output", default="demo.keras", help="where to save the model")
     arguments = parser.parse_args()
     try:
         data = kne.datasets.load(arguments.dataset, as_frame=True)
@@ -27,33 +50,45 @@ def main() -> None:
 
     schema = kne.Schema.infer(*data.train, task=data.task)
     print(schema)
-    score = "rmse" if data.task == "regression" else "accuracy"
-    embeddings = {
-        "MLP": None,
-        "MLP-PLR": kne.NumericalEmbedding("PLR", num_frequencies=24, sigma=0.3),
-        "MLP-T-LR": kne.NumericalEmbedding("T-LR", min_samples_leaf=64, min_impurity_decrease=3e-4),
-    }
-    lines = [f"\n{data.name:<12}{'test ' + score:>14}{'epochs':>8}{'seconds':>9}"]
-    for name, embedding in embeddings.items():
-        print(name)
-        keras.utils.set_random_seed(0)
-        start = time.perf_counter()
-        model = kne.build_mlp(schema, embedding=embedding)
-        history = kne.train(
-            model, *data.train, validation_data=data.val, epochs=arguments.epochs, **TRAINING
-        )
-        seconds = time.perf_counter() - start
-        result = model.evaluate(*data.test, batch_size=1024, return_dict=True, verbose=0)[score]
-        lines.append(f"{name:<12}{result:>14.4f}{len(history.epoch):>8}{seconds:>9.0f}")
-    print("\n".join(lines))
+    train, validation, test = (encode(schema, *rows) for rows in (data.train, data.val, data.test))
+
+    keras.utils.set_random_seed(0)
+    model, loss = build_model(schema)
+    kne.adapt(model, *train)
+    model.summary()
+    batches = math.ceil(len(train[0]) / BATCH_SIZE)
+    epochs = arguments.epochs or max(40, math.ceil(800 / batches))
+    model.compile(kne.Muon(total_steps=epochs * batches), loss)
+    model.fit(
+        *train,
+        batch_size=BATCH_SIZE,
+        epochs=epochs,
+        validation_data=validation,
+        callbacks=[
+            keras.callbacks.SwapEMAWeights(swap_on_epoch=True),
+            keras.callbacks.EarlyStopping(patience=epochs // 4, restore_best_weights=True),
+        ],
+        verbose=2,
+    )
+
+    predicted = model.predict(test[0], batch_size=1024, verbose=0)
+    if schema.classes:
+        name, score = "log loss", metrics.log_loss
+        by_trees = ensemble.HistGradientBoostingClassifier(random_state=0).fit(*train).predict_proba
+    else:
+        name, score = "RMSE", metrics.root_mean_squared_error
+        by_trees = ensemble.HistGradientBoostingRegressor(random_state=0).fit(*train).predict
+    print(f"\nTest {name} on {data.name}")
+    print(f"  TableFeatures, TabM and Muon  {score(test[1], predicted):.4f}")
+    print(f"  scikit-learn's boosted trees  {score(test[1], by_trees(test[0])):.4f}")
 
     model.save(arguments.output)
+    loaded = keras.saving.load_model(arguments.output)
     record = data.test[0][:1].to_dict("records")[0]
-    (prediction,) = keras.saving.load_model(arguments.output).predict([record], verbose=0)
-    classes = (
-        f" as the probability of {schema.classes[-len(prediction) :]}" if schema.classes else ""
-    )
-    print(f"\nFor {record}\n{arguments.output} gives {prediction}{classes}")
+    (prediction,) = loaded.predict(loaded.layers[0].schema.transform([record]), verbose=0)
+    print(f"\nFor {record}\n{arguments.output} gives {prediction}")
+    if schema.classes:
+        print(f"That is the probability of {list(schema.classes[-len(prediction) :])}")
     print(f"The true value is {data.test[1].iloc[0]}")
 
 

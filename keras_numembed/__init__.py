@@ -25,6 +25,8 @@ from keras_numembed.layers.piecewise_linear_embedding import PiecewiseLinearEmbe
 from keras_numembed.layers.piecewise_linear_encoding import PiecewiseLinearEncoding
 from keras_numembed.layers.quantile_normalization import QuantileNormalization
 from keras_numembed.layers.table_embedding import TableEmbedding
+from keras_numembed.layers.table_features import TableFeatures
+from keras_numembed.layers.tabm import TabM
 from keras_numembed.layers.target_scaling import TargetScaling
 from keras_numembed.layers.thermometer_encoding import ThermometerEncoding
 from keras_numembed.models.adaptation import adapt
@@ -35,6 +37,7 @@ from keras_numembed.models.builders.transformer import build_transformer
 from keras_numembed.models.ensembling import ensemble
 from keras_numembed.models.fusion import fuse
 from keras_numembed.models.table_model import TableModel
+from keras_numembed.training.muon import Muon
 from keras_numembed.training.protocol import train
 from keras_numembed.training.recipe import Recipe
 
@@ -50,6 +53,7 @@ __all__ = [
     "DICEEmbedding",
     "FourierFeatures",
     "LinearEmbedding",
+    "Muon",
     "NLinear",
     "NumEmbedClassifier",
     "NumEmbedRegressor",
@@ -61,7 +65,9 @@ __all__ = [
     "QuantileNormalization",
     "Recipe",
     "Schema",
+    "TabM",
     "TableEmbedding",
+    "TableFeatures",
     "TableModel",
     "TargetScaling",
     "ThermometerEncoding",

@@ -157,23 +157,6 @@ def repair_after_error(model: keras.Model) -> None:
         variable.assign(np.zeros(variable.shape, variable.dtype))
 
 
-def state_sync_callbacks(trained: keras.Model, callbacks: list[Any]) -> list[Any]:
-    """On JAX, lets batch hooks read the weights of a model that shares them with `trained`."""
-    base = keras.callbacks.Callback
-    hooks = [f"on_{kind}batch_{when}" for kind in ("", "train_") for when in ("begin", "end")]
-    has_hooks = any(
-        getattr(getattr(one, hook), "__func__", None) is not getattr(base, hook)
-        for one in callbacks
-        if not getattr(one, "async_safe", False)
-        for hook in hooks
-    )
-    if keras.backend.backend() != "jax" or not has_hooks:
-        return []
-    return [
-        keras.callbacks.LambdaCallback(on_train_batch_end=lambda *_, **__: trained.jax_state_sync())
-    ]
-
-
 def bound(x: Any, least: Any, most: Any) -> Any:
     """Holds x between two tensors, passing NaN on."""
     ops = keras.ops

@@ -1,4 +1,4 @@
-"""What only the files of 0.1.0 need."""
+"""What only the files of earlier releases need."""
 
 import importlib
 import sys
@@ -11,8 +11,11 @@ import numpy as np
 from keras_numembed.data import categories, quantities
 from keras_numembed.data.schema import Schema
 from keras_numembed.data.targets import Target
+from keras_numembed.layers.base import register
 from keras_numembed.layers.blocks.readout import Readout
 from keras_numembed.models.table_model import TableModel
+from keras_numembed.training import muon
+from keras_numembed.training.muon import Muon
 
 _BLOCKS = (
     *("categorical_embedding", "categorical_encoding", "class_token", "folded_embedding"),
@@ -25,11 +28,17 @@ class _Fields(types.SimpleNamespace):
     """Stands in for a pickled `TableEncoder`, `Values` or `Classes`."""
 
 
+@register
+class WarmMuon(Muon):
+    """The name under which 0.2.0 stored `Muon`."""
+
+
 def alias_old_modules() -> None:
     """Lets a pickle find each class under the module that held it then."""
     for name in _BLOCKS:
         module = importlib.import_module(f"keras_numembed.layers.blocks.{name}")
         sys.modules[f"keras_numembed.layers.{name}"] = module
+    vars(muon)["WarmMuon"] = WarmMuon
     stand_ins: Any = types.ModuleType("stand_ins")
     stand_ins.TableEncoder = stand_ins.Values = stand_ins.Classes = _Fields
     modules = {"quantities": quantities, "categories": categories}

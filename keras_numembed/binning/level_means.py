@@ -5,14 +5,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from keras_numembed.binning.folds import NUM_FOLDS, Folds, random_folds
 from keras_numembed.binning.impurity import tree_targets
 from keras_numembed.data.rows import Rows
 
-NUM_FOLDS = 10
 ALL_ROWS = NUM_FOLDS
 """The fold number that leaves no row out."""
 _MAX_PAIRED_COLUMNS = 12
 _MIN_GAIN = 12  # In units of what a useless term gains by chance.
+_MIN_DEVIATIONS = 3  # Levels whose means differ by less are taken to differ by chance.
 _KEY_BITS = 32
 
 
@@ -41,6 +42,10 @@ def split_keys(keys: np.ndarray) -> np.ndarray:
 class LevelMeans:
     """Each key's mean target, shrunk towards zero as far as its few rows call for.
 
+    Rows with the same features share a fold. Where they make up much of a key's rows, the other
+    folds say little, so each fold gets a draw from the posterior of the key's mean instead. A draw
+    relates to the rows' targets as the true mean does, so a model does not learn to overtrust it.
+
     Attributes:
         keys: The commonest keys, sorted.
         values: (folds + 1, keys, targets + 1): the means and the log of the count, without each
@@ -52,25 +57,37 @@ class LevelMeans:
         keys: np.ndarray,
         targets: np.ndarray,
         weight: np.ndarray | None,
-        folds: np.ndarray,
+        folds: Folds,
         capacity: int,
     ) -> None:
         weight = np.ones(len(keys)) if weight is None else weight / weight.mean()
         distinct, places, sizes = np.unique(keys, return_inverse=True, return_counts=True)
         kept = np.sort(np.argsort(-sizes, kind="stable")[:capacity])
-        cells, shape = folds * len(distinct) + places, (NUM_FOLDS, len(distinct))
+        cells = folds.numbers * len(distinct) + places
+        shape = (NUM_FOLDS, len(distinct))
 
         def totals(values: np.ndarray) -> np.ndarray:
             own = np.bincount(cells, values, shape[0] * shape[1]).reshape(shape)[:, kept]
             return np.vstack([own.sum(axis=0) - own, own.sum(axis=0)])
 
-        counts, columns = totals(weight).clip(0), []
-        for target in targets.T:
-            sums = totals(weight * target)
-            columns.append(sums / (counts + _prior_rows(places, target, weight)))
+        counts = totals(weight).clip(0)
+        within, prior_rows = np.transpose([_fit_prior(places, one, weight) for one in targets.T])
+        sums = np.stack([totals(weight * target) for target in targets.T], axis=-1)
+        means = sums / (counts[..., None] + prior_rows)
         counts[:NUM_FOLDS] *= NUM_FOLDS / (NUM_FOLDS - 1)
+
+        if folds.groups is not None:
+            first_rows = np.unique(folds.groups, return_index=True)[1]
+            is_repeated = (sizes >= 2 * np.bincount(places[first_rows], minlength=shape[1]))[kept]
+            deviations = np.sqrt(within / (counts[ALL_ROWS, :, None] + prior_rows))
+            noise = np.random.default_rng([*b"draws", len(kept)]).normal(size=means[:-1].shape)
+            draws = means[ALL_ROWS] + deviations * noise
+            means[:NUM_FOLDS, is_repeated] = draws[:, is_repeated]
+            counts[:NUM_FOLDS, is_repeated] = counts[ALL_ROWS, is_repeated]
+        if np.isinf(prior_rows).all():  # The counts would only help to memorise rows.
+            counts[:] = 0
         self.keys = distinct[kept]
-        self.values = np.stack([*columns, np.log1p(counts)], axis=-1).astype(np.float32)
+        self.values = np.dstack([means, np.log1p(counts)]).astype(np.float32)
 
     def look_up(self, keys: np.ndarray, folds: np.ndarray) -> np.ndarray:
         """Returns each key's values without its row's fold. An unknown key gives zeros."""
@@ -79,19 +96,16 @@ class LevelMeans:
 
 
 def choose_pairs(
-    codes: np.ndarray,
-    targets: np.ndarray,
-    weight: np.ndarray | None,
-    folds: np.ndarray,
-    count: int,
-    capacity: int,
+    codes: np.ndarray, targets: np.ndarray, weight: np.ndarray | None, count: int, capacity: int
 ) -> list[tuple[int, int]]:
     """Picks, one by one, the pairs of columns that explain most of what the others leave."""
     scale = np.ones((len(codes), 1)) if weight is None else np.sqrt(weight / weight.mean())[:, None]
+    folds = random_folds(len(codes))
 
     def means(term: Sequence[int]) -> np.ndarray:
         keys = keys_of(codes, term)
-        return LevelMeans(keys, targets, weight, folds, capacity).look_up(keys, folds)[:, :-1]
+        table = LevelMeans(keys, targets, weight, folds, capacity)
+        return table.look_up(keys, folds.numbers)[:, :-1]
 
     columns = range(codes.shape[1])
     widest = sorted(columns, key=lambda index: -codes[:, index].max())[:_MAX_PAIRED_COLUMNS]
@@ -114,11 +128,26 @@ def choose_pairs(
     return chosen
 
 
-def _prior_rows(places: np.ndarray, target: np.ndarray, weight: np.ndarray) -> float:
-    """Returns the ratio of the variance within levels to that between them: empirical Bayes."""
-    counts = np.bincount(places, weight)
-    means = np.bincount(places, weight * target) / np.maximum(counts, 1e-12)
-    spare = len(target) - len(counts)
-    within = np.sum(weight * (target - means[places]) ** 2) / spare if spare else 1.0
-    between = (np.sum(counts * means**2) - len(counts) * within) / len(target)
-    return max(within / max(between, 1e-4), 0.05)
+def levels_differ(codes: np.ndarray, targets: np.ndarray, weight: np.ndarray | None) -> bool:
+    """Tells whether some target's mean differs between one column's levels by more than chance."""
+    weight = np.ones(len(codes)) if weight is None else weight / weight.mean()
+    places = np.unique(codes, return_inverse=True)[1]
+    return any(_fit_prior(places, target, weight)[1] < np.inf for target in targets.T)
+
+
+def _fit_prior(places: np.ndarray, target: np.ndarray, weight: np.ndarray) -> tuple[float, float]:
+    """Returns the variance within levels, and its ratio to that between them: empirical Bayes."""
+    counts = np.maximum(np.bincount(places, weight), 1e-12)
+    means = np.bincount(places, weight * target) / counts
+    # How many times the variance within levels chance alone puts between them: with equal
+    # weights, the number of levels.
+    by_chance = np.sum(np.bincount(places, weight**2) / counts)
+    spare = len(target) - by_chance
+    within = np.sum(weight * (target - means[places]) ** 2) / spare if spare >= 1 else 1.0
+    excess = np.sum(counts * means**2) - by_chance * within
+    if spare < 1 or not target.any():
+        return within, np.inf
+    deviation = within * by_chance * np.sqrt(2 / len(counts) * len(target) / spare)
+    if excess <= _MIN_DEVIATIONS * deviation:
+        return within, np.inf
+    return within, max(within * len(target) / excess, 0.05)

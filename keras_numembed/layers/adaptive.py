@@ -81,11 +81,18 @@ class AdaptiveLayer(FeatureLayer):
         """Returns the value of each state weight, in the order in which they were added."""
         raise NotImplementedError
 
-    def add_state(self, name: str, shape: Shape, value: Any = np.nan) -> keras.Variable:
-        """Adds a weight for `adapt` to fill."""
-        initial = np.broadcast_to(value, shape).astype(np.float32)  # type: ignore[arg-type]
-        state = self.add_float32_weight(
-            name, shape, lambda shape, dtype: keras.ops.convert_to_tensor(initial), trainable=False
+    def add_state(
+        self, name: str, shape: Shape, value: Any = np.nan, dtype: str = "float32"
+    ) -> keras.Variable:
+        """Adds a weight for `adapt` to fill. No dtype policy rounds it."""
+        initial = np.broadcast_to(value, shape).astype(dtype)  # type: ignore[arg-type]
+        state = self.add_weight(
+            name=name,
+            shape=shape,
+            initializer=lambda shape, dtype: keras.ops.convert_to_tensor(initial),
+            trainable=False,
+            dtype=dtype,
+            autocast=False,
         )
         self._state_names = (*getattr(self, "_state_names", ()), name)
         return state
@@ -160,19 +167,31 @@ class AdaptiveLayer(FeatureLayer):
     def set_state(self, values: list[np.ndarray]) -> None:
         """Writes the state weights."""
         for weight, value in zip(self.state, values, strict=True):
-            weight.assign(value.astype(np.float32))
+            weight.assign(value.astype(weight.dtype))
         self._adapted_check.built = self.is_adapted
 
+    def state_absent_from_old_files(self) -> list[np.ndarray]:
+        """Returns values for the last state weights, where 0.2.0 did not store those."""
+        return []
+
     def load_own_variables(self, store: Any) -> None:
+        keys, absent = list(store.keys()), self.state_absent_from_old_files() if self.built else []
+        if absent and len(keys) + len(absent) == len(self.weights):
+            store = {key: store[key] for key in keys}
+            store |= {str(index): value for index, value in enumerate(absent, len(keys))}
         super().load_own_variables(store)
         self._adapted_check.built = self.is_adapted
 
     def call(self, inputs: Tensor) -> Tensor:
+        self.check_state()
+        return super().call(inputs)
+
+    def check_state(self) -> None:
+        """Raises, from within `call`, unless the layer has its state."""
         # `set_weights` fills the state unannounced, so ask the weight itself.
         if not self._adapted_check.built and read_eagerly(self.state[0]) is not None:
             self.require_adapted()
             self._adapted_check.built = True
-        return super().call(inputs)
 
     def require_adapted(self) -> None:
         """Raises unless the layer has its state."""

@@ -1,7 +1,8 @@
 """What the package's layers share: float32 input, a fixed feature count and masks."""
 
+import contextlib
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import keras
@@ -41,6 +42,17 @@ def dense(units: int, fan_in: int, **kwargs: Any) -> keras.layers.Dense:
     return keras.layers.Dense(
         units, kernel_initializer=FanUniform(fan_in), bias_initializer=FanUniform(fan_in), **kwargs
     )
+
+
+@contextlib.contextmanager
+def default_dtype_policy(policy: Any) -> Iterator[None]:
+    """Within this, new layers get the given dtype policy."""
+    before = keras.config.dtype_policy()
+    keras.config.set_dtype_policy(policy)
+    try:
+        yield
+    finally:
+        keras.config.set_dtype_policy(before)
 
 
 def by_feature(function: Callable[[Tensor], Tensor], inputs: Tensor) -> Tensor:

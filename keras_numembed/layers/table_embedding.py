@@ -8,14 +8,9 @@ import numpy as np
 from keras import ops
 
 from keras_numembed.arguments import check_int
-from keras_numembed.data.arrays import column_names
-from keras_numembed.data.diagnostics import finite_range, warn_about_constants
-from keras_numembed.data.rows import Rows
 from keras_numembed.data.schema import Schema
 from keras_numembed.layers import choices
-from keras_numembed.layers.adaptive import read_arguments
 from keras_numembed.layers.base import (
-    FeatureLayer,
     Piece,
     Shape,
     Tensor,
@@ -27,11 +22,11 @@ from keras_numembed.layers.base import (
 )
 from keras_numembed.layers.blocks.categorical_embedding import CategoricalEmbedding
 from keras_numembed.layers.blocks.selection import Selection
-from keras_numembed.layers.tracing import adapt_in_turn, adaptable_layers, unchanged_on_error
+from keras_numembed.layers.table_layer import TableLayer
 
 
 @register
-class TableEmbedding(FeatureLayer):
+class TableEmbedding(TableLayer):
     """Embeds `schema.transform(table)`: numbers normalised and embedded, categories looked up.
 
     A gap in a number has a learned vector, and an unseen category only its feature's bias.
@@ -70,11 +65,9 @@ class TableEmbedding(FeatureLayer):
         bias_regularizer: Any = None,
         **kwargs: Any,
     ) -> None:
-        super().__init__(**kwargs)
-        if not isinstance(schema, Schema):
-            raise ValueError(f"`schema` must come from `Schema.infer`. Received: {type(schema)}")
+        super().__init__(schema, **kwargs)
         self.set_regularizers(kernel_regularizer, bias_regularizer)
-        self.schema, self.flatten = schema, bool(flatten)
+        self.flatten = bool(flatten)
         self.embedding_dim = check_int("embedding_dim", embedding_dim)
         common = {
             "dtype": self.dtype_policy,
@@ -97,41 +90,8 @@ class TableEmbedding(FeatureLayer):
     def width(self) -> int:
         return self.embedding_dim
 
-    @property
-    def takes_missing(self) -> bool:
-        return True
-
-    @property
-    def is_adapted(self) -> bool:
-        """Whether the layer is ready to be called."""
-        return all(layer.is_adapted for layer in adaptable_layers(self))
-
-    def adapt(
-        self,
-        x: Any,
-        y: Any = None,
-        *,
-        sample_weight: Any = None,
-        steps: int | None = None,
-        verbose: int = 1,
-    ) -> None:
-        """As `PiecewiseLinearEncoding.adapt`, on a frame or on `schema.transform(table)`."""
-        if isinstance(x, Mapping) or column_names(x) is not None:
-            x = self.schema.transform(x)
-        rows = read_arguments(x, y, sample_weight, steps, verbose)
-        if not self.built:
-            self.build((None, rows.x.shape[1]))
-        self.check_columns(rows.x.shape[1])
-        warn_about_constants(np.greater_equal(*finite_range(rows.x)), self.schema.feature_names)
-        task = self.schema.task if isinstance(self.schema.task, str) else None
-        with unchanged_on_error(self):
-            adapt_in_turn(self, adaptable_layers(self), Rows(*rows.parts), task)
-
-    def read_frame(self, frame: Any) -> np.ndarray:
-        return self.schema.transform(frame)
-
     def pieces(self) -> list[Piece]:
-        numbers, codes = self._positions()
+        numbers, codes = list(self.number_columns), list(self.code_columns)
         pieces = [Piece(self.lookup, codes, before=[Selection(codes)])] if codes else []
         for piece in self.embedding.pieces() if self.embedding else ():
             before = [Selection(numbers), *self.preparation(), *piece.before]
@@ -140,18 +100,14 @@ class TableEmbedding(FeatureLayer):
         return pieces
 
     def build_features(self, num_features: int) -> None:
-        if num_features != self.schema.num_features:
-            raise ValueError(
-                f"`{self.name}` takes `schema.transform(table)`, which has "
-                f"{self.schema.num_features} columns. Received: {num_features} columns"
-            )
-        numbers, codes = self._positions()
+        numbers, codes = list(self.number_columns), list(self.code_columns)
         for layer in (*self.preparation(), self.embedding, self.lookup):
             if layer is not None and not layer.built:
                 layer.build((None, len(codes if layer is self.lookup else numbers)))
 
     def transform(self, x: Tensor) -> Tensor:
-        (numbers, codes), blocks = self._positions(), []
+        numbers, codes = list(self.number_columns), list(self.code_columns)
+        blocks = []
         if self.embedding is not None:
             values = pick_features(x, numbers)
             for layer in self.preparation():
@@ -172,7 +128,6 @@ class TableEmbedding(FeatureLayer):
     def get_config(self) -> dict[str, Any]:
         return {
             **super().get_config(),
-            "schema": self.schema.get_config(),
             "embedding_dim": self.embedding_dim,
             "embedding": serialize(self.embedding),
             "normalization": serialize(self.normalization),
@@ -183,11 +138,6 @@ class TableEmbedding(FeatureLayer):
     def from_config(cls, config: Mapping[str, Any]) -> "TableEmbedding":
         layers = {key: deserialize(config[key]) for key in ("embedding", "normalization")}
         return cls(**{**config, **layers, "schema": Schema.from_config(config["schema"])})
-
-    def _positions(self) -> tuple[list[int], list[int]]:
-        """Returns where the numbers are, and where the codes are."""
-        is_code = np.array([feature.cardinality > 0 for feature in self.schema.features])
-        return np.flatnonzero(~is_code).tolist(), np.flatnonzero(is_code).tolist()
 
     def preparation(self) -> list[Any]:
         """Returns the layers that the numbers pass on their way to the embedding."""

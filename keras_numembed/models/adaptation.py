@@ -1,5 +1,6 @@
 """Adapting every layer of a model."""
 
+import inspect
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -12,6 +13,9 @@ from keras_numembed.data.diagnostics import finite_range, list_columns, warn, wa
 from keras_numembed.data.rows import Rows, feature_rows, flatten
 from keras_numembed.data.streams import check_stream_arguments
 from keras_numembed.layers import tracing
+from keras_numembed.layers.blocks.member_mean import MemberMean
+from keras_numembed.layers.blocks.target_encoding import TargetEncoding
+from keras_numembed.layers.tabm import TabM
 from keras_numembed.models.examples import read_examples, sample_stream, shift_targets
 from keras_numembed.models.inputs import is_dataset, schema_of
 from keras_numembed.models.outputs import OutputEnd, describe_outputs
@@ -103,6 +107,17 @@ def adapt_layers(
         forget_compiled_functions(model)  # They hold its statistics as constants.
     if hasattr(model, "remember_columns"):
         model.remember_columns(rows.names)
+    if "training" not in inspect.signature(model.call).parameters:
+        _do_without_training_mode(model, layers)
+
+
+def adapt_missing_folds(model: keras.Model, rows: Rows, tasks: Mapping[Any, Any]) -> None:
+    """Gives statistics by fold to the target encodings that were stored without them."""
+    for layer in tracing.sublayers(model):
+        if isinstance(layer, TargetEncoding) and layer.is_adapted and not layer.has_folds:
+            joint, task = joint_target(rows, tasks)
+            x = tracing.values_reaching(model, rows.x, layer)
+            layer.adapt_folds(feature_rows(replace(joint, x=x)), task)
 
 
 def joint_target(rows: Rows, tasks: Mapping[Any, Any]) -> tuple[Rows, str | None]:
@@ -181,3 +196,17 @@ def _ends_with_targets(model: keras.Model, y: Any) -> dict[Any, OutputEnd]:
             "dict with one entry an output, or call `adapt` on each layer."
         )
     return found
+
+
+def _do_without_training_mode(model: keras.Model, adapted: list[keras.layers.Layer]) -> None:
+    """`fit` tells a model that it is training only if its `call` has an argument for that."""
+    encodings = [layer for layer in adapted if isinstance(layer, TargetEncoding)]
+    for layer in encodings:
+        layer.clear_statistics()
+    has_members = any(isinstance(one, TabM | MemberMean) for one in tracing.sublayers(model))
+    if encodings or has_members:
+        warn(
+            f"`{type(model).__name__}.call` has no `training` argument, so its layers cannot tell "
+            "training from prediction. TabM's members will not learn apart, and statistics of "
+            "the target are left out, since they would leak. Write `call(self, x, training=None)`."
+        )

@@ -11,6 +11,7 @@ from keras_numembed.data.diagnostics import warn
 from keras_numembed.data.rows import Rows
 from keras_numembed.data.schema import Schema
 from keras_numembed.data.streams import is_stream
+from keras_numembed.layers.table_layer import TableLayer
 
 
 def schema_of(model: Any) -> Schema | None:
@@ -41,12 +42,13 @@ def read_inputs(model: keras.Model, x: Any, name: str = "x") -> Rows:
     matches = _match_inputs(model, x, name)
     names = [column_names(value) for _, value, _ in matches]
     check_column_order(getattr(model, "column_names", None), names, name)
-    inner = next(filter(None, map(schema_of, model.layers[:2])), None)
-    if inner and any(names) and (inner.categorical or names[0] != list(inner.feature_names)):
-        raise ValueError(
-            f"The model's `TableEmbedding` takes `schema.transform({name})`. "
-            f"Received: {type(x).__name__}"
-        )
+    for layer in model.layers[:2]:
+        inner = layer.schema if isinstance(layer, TableLayer) else None
+        if inner and any(names) and (inner.categorical or names[0] != list(inner.feature_names)):
+            raise ValueError(
+                f"The model's `{type(layer).__name__}` takes `schema.transform({name})`. "
+                f"Received: {type(x).__name__}"
+            )
     arrays = [_read_input(*match) for match in matches]
     if len({len(array) for array in arrays}) > 1:
         raise ValueError(

@@ -28,6 +28,8 @@ class OutputEnd:
     readout: Readout | None = None
     blend: Any = None
     """The layer whose members' shares are fitted to validation rows."""
+    members: Any = None
+    """The layer whose mean of TabM's members is the output."""
     target_layers: list[Any] = field(default_factory=list)
     """The layers that adapt on this output's target."""
 
@@ -79,43 +81,6 @@ def describe_outputs(model: keras.Model) -> dict[Any, OutputEnd]:
     if tensors is None:  # A Sequential that is not built yet still lists its layers.
         return {None: _describe(_sequential_path(model), sublayers(model))}
     return {name: _describe(_path(one), _ancestors(one)) for name, one in tensors.items()}
-
-
-def members_of(tensor: Tensor) -> Tensor | None:
-    """Returns the (rows, members, outputs) tensor whose mean an output is, if there is one."""
-    operation, node, index = _history(tensor)
-    if getattr(operation, "averages_members", False):
-        return node.input_tensors[0]
-    if isinstance(operation, _SAME_VALUES) or getattr(operation, "keeps_values", False):
-        return members_of(node.input_tensors[0])
-    if (
-        getattr(operation, "outputs", None)
-        and (inner := members_of(operation.outputs[index])) is not None
-    ):
-        inputs = operation.inputs[0] if isinstance(operation, keras.Sequential) else operation.input
-        return keras.Model(inputs, inner)(*node.arguments.args)
-    return None
-
-
-def call_of(model: keras.Model, layer: Any) -> tuple[Tensor, Tensor]:
-    """Returns a layer's input and output in this model's graph. It may be in others too."""
-    nodes = (node for nodes in model._nodes_by_depth.values() for node in nodes)
-    node = next(node for node in nodes if node.operation is layer)
-    return node.input_tensors[0], node.outputs[0]
-
-
-def replay_without(model: keras.Model, replaced: list[Any]) -> tuple[list[Tensor], list[Tensor]]:
-    """Returns the inputs and outputs of a like graph, in which some layers' outputs are inputs."""
-
-    def like(tensor: Tensor) -> Tensor:
-        return keras.Input(batch_shape=tensor.shape, dtype=tensor.dtype)
-
-    inputs = list(map(like, model.inputs))
-    given = {layer: like(call_of(model, layer)[1]) for layer in replaced}
-    outputs = model._run_through_graph(
-        inputs, lambda layer: (lambda *_: given[layer]) if layer in given else layer
-    )
-    return [*inputs, *given.values()], keras.tree.flatten(outputs)
 
 
 def _history(tensor: Tensor) -> tuple[Any, Any, int]:
@@ -171,6 +136,9 @@ def _describe(path: list[Any], ancestors: list[Any]) -> OutputEnd:
         getattr(last, "tweedie_power", 1.5),
         next((layer for layer in path if hasattr(layer, "decoding")), None),
         next((layer for layer in path if hasattr(layer, "blend")), None)
+        if not any(isinstance(one, layers.Average) for one in path)
+        else None,
+        next((layer for layer in path if hasattr(layer, "take_members")), None)
         if not any(isinstance(one, layers.Average) for one in path)
         else None,
         list({id(one): one for one in ancestors if getattr(one, "reads_target", False)}.values()),

@@ -5,19 +5,20 @@ import inspect
 import math
 import os
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import keras
 import numpy as np
 
 from keras_numembed.backends import compile_forward, map_overlapping, with_loggable_names
-from keras_numembed.data.diagnostics import warn
 from keras_numembed.data.rows import Rows, map_arrays
 from keras_numembed.data.schema import Schema
 from keras_numembed.data.streams import is_repeatable, iterate_batches
 from keras_numembed.layers import tracing
+from keras_numembed.layers.adaptive import AdaptiveLayer
 from keras_numembed.layers.base import register
+from keras_numembed.models.adaptation import adapt_missing_folds
 from keras_numembed.models.examples import read_examples, shift_targets
 from keras_numembed.models.export import export_raw
 from keras_numembed.models.inputs import is_dataset, read_inputs
@@ -97,9 +98,10 @@ class TableModel(keras.Model):
         """As in Keras. Call `adapt` first, or use `train`, which does both."""
         given = _bind(super().fit, args, kwargs)
         if not getattr(given.get("x"), "is_encoded", False):
-            if any(hasattr(layer, "cross_fit") for layer in tracing.sublayers(self)):
-                warn("In `fit`, target encoding shows each row its own target. Use `train`.")
             given = self._encode_arguments(given, given.get("steps_per_epoch"))
+            if self.schema and given.get("y") is not None:
+                tasks = {name: target.task for name, target in self.schema.outputs}
+                adapt_missing_folds(self, Rows(given["x"], given["y"]), tasks or {None: None})
             if (held_out := given.get("validation_data")) is not None:
                 is_parts = isinstance(held_out, tuple | list) and not isinstance(held_out[0], tuple)
                 parts = self._encode(*held_out) if is_parts else self._encode_stream(held_out)
@@ -200,6 +202,18 @@ class TableModel(keras.Model):
         else:
             self(keras.tree.map_structure(_one_row, self.input))  # Keras wants it called first.
             super().export(filepath, format, *args, **kwargs)
+
+    def set_weights(self, weights: Sequence[Any]) -> None:
+        """As in Keras. It also takes a list from 0.2.0, whose models had a few weights less."""
+        absent = {}
+        for layer in tracing.sublayers(self):
+            if isinstance(layer, AdaptiveLayer):
+                values = layer.state_absent_from_old_files()
+                absent |= dict(zip(map(id, layer.state[::-1]), values[::-1], strict=False))
+        if absent and len(weights) + len(absent) == len(self.weights):
+            given = iter(weights)
+            weights = [absent[id(w)] if id(w) in absent else next(given) for w in self.weights]
+        super().set_weights(weights)
 
     def get_config(self) -> dict[str, Any]:
         schema = self.schema and self.schema.get_config()

@@ -14,6 +14,7 @@ from keras_numembed.estimators.base import NumEmbedEstimator
 from keras_numembed.layers import tracing
 from keras_numembed.layers.base import Piece
 from keras_numembed.layers.binned import BinnedLayer
+from keras_numembed.layers.table_features import TableFeatures
 from keras_numembed.models.inputs import schema_of, symbolic_inputs
 from keras_numembed.models.outputs import describe_outputs
 
@@ -40,6 +41,9 @@ class EmbeddingProbe:
         self.model = source if isinstance(source, keras.Model) else None
         end = describe_outputs(self.model).get(None) if self.model else None
         self.task = end.task() if end else None
+        # A `TableFeatures` holds a graph like a builder's.
+        holder = next((one for one in tracing.sublayers(source) if _holds(one, self.layer)), None)
+        self.model = holder.graph if holder else self.model
         if not self.layer.built and getattr(self.layer, "bin_edges", None) is not None:
             self.layer.build((None, len(self.layer.bin_edges)))
         if not self.layer.built:
@@ -47,7 +51,10 @@ class EmbeddingProbe:
         self._width = self.layer.num_features
         self.positions = self._columns = list(range(self._width))
         self.features: list[Feature] = []
-        if schema := schema_of(source) or schema_of(self.layer):
+        if holder and isinstance(x, np.ndarray):
+            self._use_schema(holder.schema, None)
+            x = x[:, list(holder.number_columns)]
+        elif schema := schema_of(holder or source) or schema_of(self.layer):
             x = self._use_schema(schema, x)
         x = x["numerical"] if isinstance(x, Mapping) and "numerical" in x else x
         self.x, count = None if x is None else read_features(x), len(self.positions)
@@ -206,6 +213,10 @@ def through(layers: Sequence[Any], values: Any) -> Any:
     for layer in layers:
         values = layer(values)
     return values
+
+
+def _holds(layer: Any, embedding: Any) -> bool:
+    return isinstance(layer, TableFeatures) and embedding in layer.graph.layers
 
 
 def _first_embedding(source: Any) -> Any:

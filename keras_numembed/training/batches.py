@@ -18,11 +18,7 @@ from keras_numembed.models.stream_batches import StreamCursor
 
 
 class Batches(keras.utils.PyDataset):
-    """Encoded batches, each padded with weightless rows until `replicas` divides it.
-
-    Attributes:
-        to_inputs: Gives a batch's input for `fit`.
-    """
+    """Encoded batches, each padded with weightless rows until `replicas` divides it."""
 
     is_encoded = True
 
@@ -30,7 +26,6 @@ class Batches(keras.utils.PyDataset):
         super().__init__()
         self.count, self.replicas = count, replicas
         self.mean_weight = map_arrays(lambda weight: weight.mean() or 1.0, sample.weight)
-        self.to_inputs: Callable[[Rows], Any] = lambda batch: batch.x
         self.epoch = 0
 
     def __len__(self) -> int:
@@ -55,7 +50,7 @@ class Batches(keras.utils.PyDataset):
 
     def for_keras(self, batch: Rows, weight: Any) -> tuple[Any, ...]:
         """Returns (x, y) or (x, y, weight)."""
-        x = map_arrays(_text_as_tensor, self.to_inputs(batch))
+        x = map_arrays(_text_as_tensor, batch.x)
         if weight is None:
             return x, batch.y
         return x, batch.y, map_arrays(lambda w: w.astype(np.float32), weight)

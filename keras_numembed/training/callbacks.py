@@ -9,6 +9,23 @@ import keras
 from keras_numembed.training.metrics import find_name
 
 
+class TrainingHistory(keras.callbacks.History):
+    """Keras's `History`, and the scores of the model as `train` left it.
+
+    Attributes:
+        final_scores: The best epoch's logs, with the validation scores after any blend.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.final_scores: dict[str, float] = {}
+
+    def logs_of(self, epoch: int) -> dict[str, float]:
+        """Returns one epoch's entries."""
+        index = self.epoch.index(epoch)
+        return {name: values[index] for name, values in self.history.items() if values[index:]}
+
+
 class KeepBest(keras.callbacks.Callback):
     """Stops when the score stalls or the loss is no longer finite, and restores the best epoch.
 

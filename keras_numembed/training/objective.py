@@ -21,6 +21,7 @@ from keras_numembed.models.outputs import (
     output_tensors,
 )
 from keras_numembed.training.goal import Goal, score_name
+from keras_numembed.training.member_loss import MemberLoss
 from keras_numembed.training.metrics import loss_name
 
 _PAPERS_LOSSES = ("mse", "squared_error", "binary_crossentropy", "categorical_crossentropy", "bce")
@@ -140,6 +141,8 @@ class Objective:
             own = rows and rows.for_output(name)
             y = goal.encode(own.y, "y") if own and goal.kind else None
             losses[name] = goal.make_loss(y, own and own.weight, is_alone)
+            if goal.end.members is not None and rows is not None:
+                losses[name] = MemberLoss(losses[name], goal.end.members.take_members)
             scores[name] = goal.make_metrics(keras.tree.flatten(each[name] or []))
         return {
             "loss": with_loggable_names(self.arrange(losses)),
@@ -154,6 +157,7 @@ class Objective:
         """Warns if the model was compiled with a loss other than the one that it will get."""
         kinds = {goal.kind for goal in self.goals.values()}
         for loss in keras.tree.flatten(getattr(model, "loss", None) if model.compiled else None):
+            loss = loss.loss if isinstance(loss, MemberLoss) else loss
             name = getattr(loss, "kind", loss_name(loss))
             if loss is not None and name not in kinds and not name.endswith(_PAPERS_LOSSES):
                 warn(

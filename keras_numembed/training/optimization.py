@@ -1,5 +1,6 @@
 """The paper's optimizer, or the user's."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import keras
@@ -46,21 +47,30 @@ def make_optimizer(
         raise ValueError(
             f"`optimizer` must be a Keras optimizer or its name. Received: {optimizer!r}"
         )
-    return decay_only_kernels(made, model) if weight_decay else made
+    if weight_decay:
+        decay_only_kernels(made, model.trainable_weights)
+    return made
 
 
-def decay_only_kernels(optimizer: Any, model: keras.Model) -> Any:
-    """Exempts biases, norms, frequencies and the like from weight decay."""
-    exempt = [weight for weight in model.trainable_weights if not weight.name.endswith("kernel")]
-    optimizer.exclude_from_weight_decay(var_list=exempt)
-    return optimizer
+def is_kernel(variable: keras.Variable) -> bool:
+    """Tells a kernel from biases, norms, frequencies and the like."""
+    return variable.name.endswith("kernel")
+
+
+def decay_only_kernels(
+    optimizer: keras.optimizers.Optimizer, variables: Sequence[keras.Variable]
+) -> None:
+    """Exempts all but the kernels from weight decay."""
+    optimizer.exclude_from_weight_decay(var_list=[one for one in variables if not is_kernel(one)])
+    if not any(map(is_kernel, variables)):  # On PyTorch, Keras cannot decay an empty list.
+        optimizer.weight_decay = None
 
 
 def warn_of_dropped_optimizer(model: keras.Model) -> None:
     """Warns if the user compiled the model with anything but a plain Adam."""
     optimizer = model.optimizer if model.compiled else None
     optimizer = getattr(optimizer, "inner_optimizer", optimizer)
-    if optimizer is None or getattr(optimizer, "epsilon", None) == _EPSILON:
+    if optimizer is None or getattr(optimizer, "epsilon", 1) <= _EPSILON:
         return
     config, plain = optimizer.get_config(), keras.optimizers.Adam().get_config()
     if {**config, "name": ""} != {**plain, "name": ""}:

@@ -107,7 +107,8 @@ def train(
         verbose: 0 is silent, 1 shows one bar over the epochs, and 2 prints a line an epoch.
 
     Returns:
-        Keras's `History`. `rmse` is in the target's units.
+        Keras's `History`. `rmse` is in the target's units. Its `final_scores` are those of the
+        model as it is left: the best epoch's, after any blend of TabM's members.
 
     Raises:
         FloatingPointError: If the loss is not finite in the first epoch. Later, training stops
@@ -177,7 +178,6 @@ def train(
             model.compile(optimizer, **options)
     history = fit(
         model,
-        options,
         objective,
         training.rows,
         batches,
@@ -205,6 +205,7 @@ def _adapt(
     layers = adaptation.layers_to_adapt(model, only_unadapted=True)
     adaptation.warn_about_constant_inputs(model, layers, training.rows)
     adaptation.adapt_layers(model, layers, training.rows, objective.tasks)
+    adaptation.adapt_missing_folds(model, training.rows, objective.tasks)
     for source in filter(None, (training, validation)):
         if message := adaptation.missing_value_problem(model, source.rows):
             raise adaptation.MissingValueError(message)

@@ -14,18 +14,16 @@ import numpy as np
 from keras_numembed.arguments import check_choice, check_count, check_float, check_rate
 from keras_numembed.backends import device_scope
 from keras_numembed.data.schema import Schema
-from keras_numembed.layers.blocks.joined_embedding import JoinedEmbedding
+from keras_numembed.layers import recipe_embedding
+from keras_numembed.layers.choices import EmbeddingChoice
+from keras_numembed.layers.constraints import check_backbone
 from keras_numembed.layers.kinds import KINDS
-from keras_numembed.layers.numerical_embedding import NumericalEmbedding
-from keras_numembed.layers.quantile_normalization import QuantileNormalization
 from keras_numembed.models.builders import BUILDERS
-from keras_numembed.models.builders.constraints import check_backbone
 from keras_numembed.models.outputs import describe_outputs
+from keras_numembed.training import muon
 from keras_numembed.training.holdout import hold_out
-from keras_numembed.training.muon import WarmMuon
-from keras_numembed.training.optimization import decay_only_kernels
 from keras_numembed.training.protocol import train
-from keras_numembed.training.schedule import CosineRounds, products_per_row, round_length
+from keras_numembed.training.schedule import CosineRounds, multiplies_per_row, round_length
 from keras_numembed.training.sources import RowSource
 
 
@@ -46,8 +44,8 @@ LEARNING_RATES = {"tabm": 1.2e-2, "mlp": 5e-3, "resnet": 5e-3, "transformer": 1e
 _EXTRAS = {"linear_term": True, "target_encoding": True}
 _FROM_THE_TABLE = {"num_numerical", "task", "output_dim", "cardinalities", "loss", "tweedie_power"}
 _FROM_THE_TABLE |= {"monotonic_cst", "embedding", "normalization"}
-_MAX_ROWS_FOR_BINS, _MAX_VALIDATED_ROWS = 200_000, 24_000
-_WIDTH, _MAX_FLAT_WIDTH, _TOKEN_WIDTH = 24, 1280, 64
+_MAX_VALIDATED_ROWS = 24_000
+_TOKEN_WIDTH = 64
 _PASSES, _MORE_WITH_TIME = 40, 6
 
 
@@ -91,8 +89,8 @@ class Recipe:
     batch_size: int | None = None
     max_steps: int | None = None
     time_limit: float | None = None
-    sigma: float | None = 0.1
-    fine_sigma: float | None = 3.0
+    sigma: float | None = recipe_embedding.SIGMA
+    fine_sigma: float | None = recipe_embedding.FINE_SIGMA
     num_bins: int | None = None
 
     def __post_init__(self) -> None:
@@ -136,9 +134,7 @@ class Recipe:
         return BUILDERS[self.backbone](
             schema,
             embedding=self._embedding(schema),
-            normalization=QuantileNormalization(
-                max_samples=_MAX_ROWS_FOR_BINS, name="normalization"
-            ),
+            normalization=recipe_embedding.make_normalization(),
             **{**own, **(self.backbone_options or {})},
             **outputs,
         )
@@ -202,15 +198,13 @@ class Recipe:
     ) -> Any:
         """Returns the optimizer for `rounds` of `per_round` batches, from a table of `rows`."""
         steps = per_round * rounds
-        optimizer = WarmMuon(
+        return muon.Muon(
             learning_rate=self.learning_rate or LEARNING_RATES[self.backbone],
             weight_decay=self.decay_for(rows),
-            warmup_steps=max(min(64, steps // 10), 1),
-            matrix_scale=0.2 * min(max(1024 / steps, 1), 16) ** 0.5,  # Few steps must be long.
-            use_ema=True,
+            warmup_steps=muon.default_warmup(steps),
+            matrix_scale=muon.default_matrix_scale(steps),
             ema_momentum=1 - 1 / min(per_round + 1, 100),
         )
-        return decay_only_kernels(optimizer, model)
 
     def decay_for(self, rows: int) -> float:
         """Returns the same shrinkage in each pass over the rows: a small table gets more a step."""
@@ -225,13 +219,12 @@ class Recipe:
         useful = max(_PASSES * rows / size, 384)
         if self.time_limit:
             return int(useful * (_MORE_WITH_TIME if rows >= 10_000 else 1))
-        affordable = preset.max_products / (size * products_per_row(model))
+        affordable = preset.max_products / (size * multiplies_per_row(model))
         return int(max(min(preset.max_steps, affordable, useful), 128))
 
     def bins_for(self, schema: Schema) -> int:
         """Returns the number of bins: one for 64 rows, and fewer on a very wide table."""
-        most = min(max(4096 // max(len(schema.numerical), 1), 4), 48)
-        return self.num_bins or min(max(schema.num_rows // 64, 12), most)
+        return self.num_bins or recipe_embedding.default_num_bins(schema)
 
     def _parameters(self) -> set[str]:
         return set(inspect.signature(BUILDERS[self.backbone]).parameters)
@@ -240,46 +233,18 @@ class Recipe:
         own = 128 if rows < 2048 else 256 if rows < 50_000 else 512 if rows < 200_000 else 1024
         return min(self.batch_size or own, rows)
 
-    def _embedding(self, schema: Schema) -> Any:
-        def fresh(choice: Any, name: str | None = None) -> Any:
-            if not isinstance(choice, keras.layers.Layer):
-                return joined if isinstance(choice, str) and choice == "auto" else choice
-            if id(choice) not in copies:  # A parameter must not be trained.
-                name = name or f"given_embedding_{len(copies) + 1}"
-                copies[id(choice)] = type(choice).from_config({**choice.get_config(), "name": name})
-            return copies[id(choice)]
-
-        joined, copies = self._joined_embedding(schema), dict[int, Any]()
-        if isinstance(self.embedding, Mapping):
-            return {key: fresh(one) for key, one in {...: "auto", **self.embedding}.items()}
-        return fresh(self.embedding, "embedding")
-
-    def _joined_embedding(self, schema: Schema) -> JoinedEmbedding:
-        """The piecewise part can fit noise sooner than the rest of the model, so it is slowed."""
-        features = max(len(schema.numerical), 1)
-        width = max(min(_WIDTH, _MAX_FLAT_WIDTH // features), 2)
+    def _embedding(self, schema: Schema) -> EmbeddingChoice:
+        width = None
         if self.backbone == "transformer":
             width = (self.backbone_options or {}).get("embedding_dim", _TOKEN_WIDTH)
-        smooth = max(width // 3, 1) if self.sigma else 0
-        fine = width // 6 if self.fine_sigma and self.backbone == "tabm" else 0
-        piecewise = NumericalEmbedding(
-            "Q-L",
-            embedding_dim=width - smooth - fine,
-            num_bins=self.bins_for(schema),
-            cap_ties=True,
-            residual=True,
-            max_samples=_MAX_ROWS_FOR_BINS,
+        joined = recipe_embedding.make_joined_embedding(
+            schema,
+            width=width,
+            num_bins=self.num_bins,
+            sigma=self.sigma,
+            fine_sigma=self.fine_sigma if self.backbone == "tabm" else None,
         )
-        periodic = [
-            NumericalEmbedding(
-                "PLR", embedding_dim=dim, num_frequencies=2 * max(smooth, dim), sigma=sigma
-            )
-            for dim, sigma in ((smooth, self.sigma), (fine, self.fine_sigma))
-            if dim
-        ]
-        scales = [0.3] + [1.0] * len(periodic)
-        last = {"is_last_optional": bool(fine), "is_last_gated": bool(fine)}
-        return JoinedEmbedding([piecewise, *periodic], scales=scales, **last, name="embedding")
+        return recipe_embedding.resolve_embedding(self.embedding, joined)
 
 
 def _hold_out(model: keras.Model, source: RowSource, fraction: float) -> tuple[RowSource, Any]:

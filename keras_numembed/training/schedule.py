@@ -6,6 +6,10 @@ from typing import Any
 
 import keras
 
+from keras_numembed.layers.blocks.category_vectors import CategoryVectors
+from keras_numembed.layers.tracing import sublayers
+from keras_numembed.training.optimization import is_kernel
+
 _MIN_ROUNDS, _MAX_STEPS_PER_ROUND = 12, 256
 
 
@@ -49,13 +53,19 @@ def round_length(steps: int, end: float) -> int:
     return length if length < 32 else length // 16 * 16  # TensorFlow runs 16 steps a call.
 
 
-def products_per_row(model: keras.Model) -> int:
+def multiplies_per_row(model: keras.Model) -> int:
     """Estimates them from the kernels. The backbone's are applied to every member or token."""
     total = 1
     for layer in model.layers:
-        kernels = [weight for weight in layer.trainable_weights if weight.name.endswith("kernel")]
+        lookups = [one.kernel for one in sublayers(layer) if isinstance(one, CategoryVectors)]
+        kernels = [
+            weight
+            for weight in layer.trainable_weights
+            if is_kernel(weight) and not any(weight is lookup for lookup in lookups)
+        ]
         is_shared = kernels and layer.name != "embedding" and not layer.name.endswith("head")
-        uses = math.prod(layer.output.shape[1:-1]) if is_shared else 1
-        if layer.name != "category_vectors":  # A lookup.
-            total += uses * sum(math.prod(kernel.shape) for kernel in kernels)
+        has_graph = is_shared and getattr(model, "outputs", None)
+        shape = keras.tree.flatten(layer.output)[0].shape if has_graph else ()
+        uses = math.prod(size or 1 for size in shape[1:-1])
+        total += uses * sum(math.prod(kernel.shape) for kernel in kernels)
     return total

@@ -59,13 +59,13 @@ def check_groups(groups: Any, scaffold: Scaffold, kinds: Sequence[str]) -> dict[
         )
     checked, seen = {}, set()
     for group, keys in groups.items():
-        places = check_selection("feature_groups", list(keys), scaffold.names)
-        columns = [scaffold.names[place] for place in dict.fromkeys(places)]
+        places = check_selection("feature_groups", list(keys), scaffold.table.names)
+        columns = [scaffold.table.names[place] for place in dict.fromkeys(places)]
         for place in places:
-            features_of("feature_groups", place, scaffold.numerical, scaffold.names)
+            features_of("feature_groups", place, scaffold.table.numerical, scaffold.table.names)
         if twice := [column for column in columns if column in seen]:
             raise ValueError(f"A column can be in one of `feature_groups`. Received: {twice} twice")
         seen.update(columns)
-        if free := [column for column in columns if column not in scaffold.constraints]:
+        if free := [column for column in columns if column not in scaffold.table.constraints]:
             checked[str(group)] = free
     return checked

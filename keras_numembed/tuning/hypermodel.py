@@ -8,6 +8,7 @@ from typing import Any
 
 import keras
 import keras_tuner
+import numpy as np
 from keras_tuner.errors import FailedTrialError
 
 from keras_numembed.arguments import MAX_SEED, check_choice, check_int
@@ -15,8 +16,9 @@ from keras_numembed.backends import release_compiled_functions
 from keras_numembed.data.diagnostics import warn
 from keras_numembed.data.schema import Schema
 from keras_numembed.layers.adaptive import reusing_states
+from keras_numembed.layers.base import default_dtype_policy
 from keras_numembed.layers.choices import NORMALIZATIONS
-from keras_numembed.models.builders.constraints import check_backbone
+from keras_numembed.layers.constraints import check_backbone
 from keras_numembed.models.builders.scaffold import Scaffold
 from keras_numembed.models.builders.transformer import check_token_embedding
 from keras_numembed.training.callbacks import has_diverged
@@ -105,23 +107,23 @@ class NumEmbedHyperModel(keras_tuner.HyperModel):
         self.schema: Any = scaffold.schema
         head = scaffold.heads.get(None)
         self.model_arguments = {
-            "num_numerical": self.schema or len(scaffold.numerical),
+            "num_numerical": self.schema or len(scaffold.table.numerical),
             "task": head.task if head else task,
             "output_dim": head.output_dim if head else output_dim,
-            "cardinalities": [] if self.schema else scaffold.cardinalities,
+            "cardinalities": [] if self.schema else scaffold.table.cardinalities,
             "normalization": check_choice("normalization", normalization, (*NORMALIZATIONS, None)),
         }
         # A folder records these, so each is left out where it was not given.
         if loss is not None:
             self.model_arguments |= {"loss": loss, "tweedie_power": tweedie_power}
-        if scaffold.constraints:
-            self.model_arguments["monotonic_cst"] = scaffold.constraints
+        if scaffold.table.constraints:
+            self.model_arguments["monotonic_cst"] = scaffold.table.constraints
         self.backbones = check_names("backbone", backbone, tuple(BACKBONES))
-        for one in self.backbones if scaffold.constraints else ():
+        for one in self.backbones if scaffold.table.constraints else ():
             check_backbone(one)
         self.embedding_options = dict(embedding_options or {})
         self.embeddings = check_kinds(embedding, self.embedding_options)
-        if not scaffold.numerical:
+        if not scaffold.table.numerical:
             self.embeddings = [NO_EMBEDDING]
         elif "transformer" in self.backbones:
             for kind in self.embeddings:
@@ -146,7 +148,7 @@ class NumEmbedHyperModel(keras_tuner.HyperModel):
                 f"{backbone!r}, {embedding!r}, {embedding_options!r} and {normalization!r}"
             )
         with borrowed_randomness(0):  # The heads alone say what the trials will report.
-            heads = scaffold.finish(scaffold.flat_features(None, None, False, False), "heads")
+            heads = scaffold.finish(scaffold.flat_features(None, None, False, False)[0], "heads")
         self.goals = Objective.infer(heads)
         self.score = Score(self.goals, metric, direction, prefers_loss=bool(self.schema))
         self.objective = self.score.objective
@@ -190,13 +192,10 @@ class NumEmbedHyperModel(keras_tuner.HyperModel):
         return model
 
     def _make_model(self, values: Mapping[str, Any]) -> keras.Model:
-        policy = keras.config.dtype_policy()
-        keras.config.set_dtype_policy(self.dtype_policy)
-        try:
+        if self._has_global_policy:
+            keras.config.set_dtype_policy(self.dtype_policy)
+        with default_dtype_policy(self.dtype_policy):
             model, options = self._space.build(values)
-        finally:
-            if not self._has_global_policy:
-                keras.config.set_dtype_policy(policy)
         self.compile(model, **options)
         # A checkpoint holds the optimizer's variables, and Keras warns if it cannot load them.
         model.optimizer.build(model.trainable_variables)
@@ -231,6 +230,10 @@ class NumEmbedHyperModel(keras_tuner.HyperModel):
                 history = self._space.train(values, trial, model, x, y, **kwargs)
         if has_diverged({name: scores[-1] for name, scores in history.history.items()}):
             raise FailedTrialError(f"Training diverged in epoch {history.epoch[-1] + 1}.")
+        # keras-tuner scores a trial by its best epoch, so that epoch gets the saved model's scores.
+        best = int((np.nanargmin if mode == "min" else np.nanargmax)(history.history[monitor]))
+        for name, score in history.final_scores.items():
+            history.history[name][best] = score
         if monitor == self.score.monitor[0]:
             self.score.settle(history.history)
         trial.save(model, history.history)

@@ -24,6 +24,6 @@ def test_the_demo_prints_its_table(tmp_path):
         ROOT / "examples" / "quickstart.py", "--epochs", 1, "--output", tmp_path / "demo.keras"
     )
     assert "demo.keras gives [" in output
-    rows = [line.split() for line in output.split("test rmse")[1].splitlines()[1:4]]
-    assert [row[0] for row in rows] == ["MLP", "MLP-PLR", "MLP-T-LR"]
-    assert all(0 < float(row[1]) < 0.3 for row in rows)
+    lines = output.split("Test RMSE")[1].splitlines()[1:3]
+    assert lines[0].split()[:4] == ["TableFeatures,", "TabM", "and", "Muon"]
+    assert all(0 < float(line.split()[-1]) < 0.3 for line in lines)

@@ -71,7 +71,7 @@ def expected(model):
 def test_every_public_layer_has_a_case():
     public = (getattr(kne, name) for name in kne.__all__ if name[0].isupper())
     layers = {kind for kind in public if issubclass(kind, keras.layers.Layer)}
-    with_a_schema = {kne.TableEmbedding, kne.TableModel}  # In tests/tables.
+    with_a_schema = {kne.TableEmbedding, kne.TableFeatures, kne.TabM, kne.TableModel}  # Elsewhere.
     assert layers - with_a_schema <= {kind for kind, _ in CASES.values()}
 
 

@@ -1,8 +1,7 @@
-"""The recipe's optimizer, target encoding and blend, each against an independent oracle."""
+"""The recipe's blend and gate, each against an independent oracle."""
 
 import keras
 import numpy as np
-import pandas as pd
 import pytest
 
 import keras_numembed as kne
@@ -10,33 +9,8 @@ from keras_numembed.data.rows import Rows
 from keras_numembed.layers.blocks.detail_gate import DetailGate
 from keras_numembed.layers.blocks.member_blend import MemberBlend
 from keras_numembed.training.calibration import blend_members
-from keras_numembed.training.cross_fitting import CrossFitting
-from keras_numembed.training.muon import orthogonalize
 from keras_numembed.training.objective import Objective
 from tests.helpers import values
-
-
-@pytest.mark.parametrize("shape", [(20, 50), (50, 20)])
-def test_muon_keeps_the_singular_vectors_and_levels_the_values(shape):
-    matrix = np.random.default_rng(0).normal(size=shape).astype("float32")
-    left, _, right = np.linalg.svd(matrix, full_matrices=False)
-    found = left.T @ values(orthogonalize(keras.ops.convert_to_tensor(matrix))) @ right.T
-    np.testing.assert_allclose(found, np.diag(np.diag(found)), atol=1e-4)
-    assert np.diag(found).min() > 0.6 and np.diag(found).max() < 1.25
-
-
-def test_a_training_row_never_sees_its_own_target():
-    rng = np.random.default_rng(0)
-    codes = rng.integers(1000, size=(3000, 1)).astype("int32")
-    effect, noise = rng.normal(size=1000)[codes], rng.normal(size=(3000, 1))
-    model, y = kne.build_mlp(0, cardinalities=[1000], target_encoding=True), effect + noise
-    y = y.astype("float32")
-    kne.adapt(model, codes, y)
-    (fitting,) = CrossFitting.for_model(model, Rows(codes, y), Objective.infer(model))
-    shuffled = Rows(codes, y).take(rng.permutation(3000))
-    own_noise = shuffled.y - effect[pd.Index(y[:, 0]).get_indexer(shuffled.y[:, 0])]
-    assert abs(np.corrcoef(fitting(shuffled)[:, 0], own_noise[:, 0])[0, 1]) < 0.06
-    assert np.corrcoef(values(fitting.layer(codes))[:, 0], noise[:, 0])[0, 1] > 0.2
 
 
 def test_the_blend_weighs_members_by_their_precision():

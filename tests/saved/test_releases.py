@@ -52,6 +52,37 @@ def test_models_with_a_schema(folder):
     assert_same(folder, "table_embedding", values(layer(make.WIDE_FRAME)))
 
 
+@pytest.mark.parametrize("folder", RELEASES[2:], ids=lambda folder: folder.name)
+def test_a_recipe_opens_in_every_form_and_trains_on_without_a_leak(folder, tmp_path):
+    stored, rows = np.load(folder / "recipe_predictions.npz"), (make.CROSSED_FRAME, make.CROSSED_Y)
+    whole = keras.saving.load_model(folder / "recipe.keras")
+    (recipe, from_file), (_, from_list) = make.build_recipe(), make.build_recipe()
+    from_file.load_weights(folder / "recipe.weights.h5")
+    from_list.set_weights(list(np.load(folder / "recipe_weights.npz").values()))
+    for model in (whole, from_file, from_list):
+        found = model.predict_on_batch(rows[0])[:4]
+        np.testing.assert_allclose(found, stored["recipe"], atol=1e-5)
+    assert isinstance(whole.optimizer, kne.Muon) and values(whole.optimizer.iterations) == 2
+
+    encoding = from_file.get_layer("target_encoding")
+    before = values(encoding.pairs)
+    recipe.train(from_file, *rows, verbose=0)
+    assert encoding.has_folds and values(encoding.by_fold).any()
+    np.testing.assert_array_equal(values(encoding.pairs), before)
+
+
+@pytest.mark.filterwarnings("error:Skipping variable loading")
+@pytest.mark.parametrize("folder", RELEASES[2:], ids=lambda folder: folder.name)
+def test_a_half_done_search_of_the_recipe_resumes(folder, tmp_path):
+    shutil.copytree(folder / "half_recipe", tmp_path / "half_recipe")
+    tuner = make.make_recipe_tuner(tmp_path, 2)
+    found = tuner.get_best_models()[0].predict_on_batch(make.CROSSED_FRAME)[:4]
+    stored = np.load(folder / "recipe_predictions.npz")
+    np.testing.assert_allclose(found, stored["half_recipe"], atol=1e-5)
+    make.search_recipe(tuner)
+    assert [trial.status for trial in tuner.oracle.trials.values()] == ["COMPLETED"] * 2
+
+
 def test_weights_and_a_trained_model(folder):
     model = make.build_for_weights()
     model.load_weights(folder / "model.weights.h5")

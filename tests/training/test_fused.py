@@ -6,8 +6,8 @@ import keras
 import numpy as np
 import pytest
 
+from keras_numembed.keras_internals import fused_steps
 from keras_numembed.layers.blocks.batch_normalization import BatchNormalization
-from keras_numembed.training.fused import fused_steps
 from keras_numembed.training.muon import WarmMuon
 from tests.helpers import values
 

@@ -1,4 +1,4 @@
-"""Where unlike members meet again."""
+"""Weighted average of the ensemble's members, with temperature scaling."""
 
 from typing import Any
 
@@ -44,9 +44,9 @@ class MemberBlend(MemberMean):
         ends = np.stack([least - (most - least) / 4, most + (most - least) / 4])
         self.bounds.assign(np.broadcast_to(ends.clip(-_LARGEST, _LARGEST), self.bounds.shape))
 
-    def call(self, inputs: Tensor) -> Tensor:
+    def average(self, members: Tensor) -> Tensor:
         shares, sharpness = map(ops.convert_to_tensor, (self.log_shares, self.log_sharpness))
-        return self.blend(self.bound(inputs), shares, sharpness, ops)
+        return self.blend(self.bound(members), shares, sharpness, ops)
 
     def bound(self, members: Tensor) -> Tensor:
         """Returns the members' predictions within the bounds."""

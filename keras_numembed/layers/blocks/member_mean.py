@@ -1,13 +1,25 @@
-"""Where TabM's members meet again."""
+"""The mean of TabM's members."""
 
+from typing import Any
+
+import keras
 from keras import ops
 
 from keras_numembed.layers.base import BaseLayer, Shape, Tensor, register
 
 
+def draw_member(count: int, seed: keras.random.SeedGenerator) -> Tensor:
+    """Returns a random member's number."""
+    # JAX takes far longer to compile `randint`.
+    return ops.cast(keras.random.uniform((), dtype="float32", seed=seed) * count, "int32")
+
+
 @register
 class MemberMean(BaseLayer):
-    """Averages the members' predictions. In a model that ends with it, `train` scores each one.
+    """Averages the members' predictions.
+
+    In training it gives each row one member's prediction instead, so that they learn apart under
+    any loss. It also keeps all of them for `take_members`, with which `train` scores each one.
 
     Shapes:
         (rows, members, outputs) to (rows, outputs).
@@ -15,8 +27,35 @@ class MemberMean(BaseLayer):
 
     averages_members = True
 
-    def call(self, inputs: Tensor) -> Tensor:
-        return ops.mean(inputs, axis=1)
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.seed_generator = keras.random.SeedGenerator()
+        self._members: Tensor | None = None
+        self._training_calls = 0
+
+    def call(self, inputs: Tensor, training: bool = False) -> Tensor:
+        if not training:
+            if self._training_calls:
+                self.take_members()
+            return self.average(inputs)
+        self._members = inputs
+        self._training_calls += 1
+        count = inputs.shape[1]
+        rows = ops.arange(ops.shape(inputs)[0], dtype="int32")
+        chosen = ops.mod(rows + draw_member(count, self.seed_generator), count)
+        is_chosen = ops.cast(ops.one_hot(chosen, count), inputs.dtype)
+        return ops.sum(inputs * ops.expand_dims(is_chosen, -1), axis=1)
+
+    def average(self, members: Tensor) -> Tensor:
+        """Returns the prediction."""
+        return ops.mean(members, axis=1)
+
+    def take_members(self) -> Tensor | None:
+        """Returns the input of the training call since the last time, if there was just one."""
+        members = self._members if self._training_calls == 1 else None
+        self._members = None
+        self._training_calls = 0
+        return members
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return input_shape[0], input_shape[2]

@@ -1,6 +1,6 @@
 """What the target says of each category, and of pairs of categories."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,9 @@ from keras import ops
 
 from keras_numembed.backends import read_eagerly
 from keras_numembed.binning import level_means
-from keras_numembed.binning.level_means import ALL_ROWS, NUM_FOLDS, LevelMeans, keys_of
+from keras_numembed.binning.folds import NUM_FOLDS, fit_folds, hash_to_folds
+from keras_numembed.binning.level_means import ALL_ROWS, LevelMeans, keys_of
+from keras_numembed.data.diagnostics import warn
 from keras_numembed.data.rows import Rows
 from keras_numembed.data.sampling import limit_rows
 from keras_numembed.layers.adaptive import AdaptiveLayer
@@ -17,13 +19,17 @@ from keras_numembed.layers.base import Shape, Tensor, flatten_features, pick_fea
 _MAX_ROWS_FOR_PAIRS = 60_000
 _NO_CODE = 2.0**25  # Above every code, so that spare places sort last.
 
+Term = tuple[int, ...]
+"""One column, or a pair, counted among `positions`."""
+
 
 @register
 class TargetEncoding(AdaptiveLayer):
     """Gives each category the mean target of its training rows, and their number.
 
     It does the same for the pairs of columns that `adapt` finds most telling. A training row must
-    not see its own target, so `train` replaces this layer's output with `cross_fit`'s.
+    not see its own target, so in training it gets the statistics of the folds that it is not in.
+    Its fold is a hash of its features, which is why the layer takes all of them.
 
     Args:
         positions, cardinalities: The columns to encode, and their numbers of categories.
@@ -32,7 +38,7 @@ class TargetEncoding(AdaptiveLayer):
         capacity: The most pairs of categories that each keeps.
 
     Shapes:
-        (rows, features) codes to (rows, (len(positions) + num_pairs) * (num_targets + 1)).
+        (rows, features) to (rows, (len(positions) + num_pairs) * (num_targets + 1)).
 
     Reference:
         Micci-Barreca (2001); for the pairs, Prokhorenkova et al. (2018), CatBoost.
@@ -60,67 +66,104 @@ class TargetEncoding(AdaptiveLayer):
     def width(self) -> int:
         return (len(self.positions) + self.num_pairs) * (self.num_targets + 1)
 
+    @property
+    def num_levels(self) -> int:
+        """The rows of the table of single columns. Each column has one for an unknown level."""
+        return sum(self.cardinalities) + len(self.positions)
+
+    @property
+    def has_folds(self) -> bool:
+        """Whether it has statistics by fold. A layer that 0.2.0 stored has none."""
+        scales = read_eagerly(self.hash_scales)
+        return scales is None or bool(scales.any())
+
     def build_features(self, num_features: int) -> None:
-        levels, values = sum(self.cardinalities) + len(self.positions), self.num_targets + 1
+        values, cells = self.num_targets + 1, self.num_pairs * self.capacity
         self.scaling = self.add_state("scaling", (2, self.width))
-        self.singles = self.add_state("singles", (levels, values))
+        self.singles = self.add_state("singles", (self.num_levels, values))
         if self.num_pairs:
             # Which two columns each pair reads; its codes, sorted; and their values.
             self.columns = self.add_state("columns", (2, len(self.positions), self.num_pairs))
-            self.keys = self.add_state("keys", (self.num_pairs * self.capacity, 2))
-            self.pairs = self.add_state("pairs", (self.num_pairs * self.capacity, values))
+            self.keys = self.add_state("keys", (cells, 2))
+            self.pairs = self.add_state("pairs", (cells, values))
+        # Only training reads these. For each fold in turn: the rows of `singles`, then of `pairs`.
+        self.hash_scales = self.add_state("hash_scales", (num_features,), 0)
+        shape = (NUM_FOLDS * (self.num_levels + cells), values)
+        self.by_fold = self.add_state("by_fold", shape, 0, dtype="float16")
 
     def compute_state(self, rows: Rows, task: str | None) -> list[np.ndarray]:
         if rows.y is None:
             raise ValueError("Target encoding needs the target `y`. Received: y=None")
-        pairs, sample = [], limit_rows(rows, _MAX_ROWS_FOR_PAIRS)
+        pairs = []
         if self.num_pairs:
+            sample = limit_rows(rows, _MAX_ROWS_FOR_PAIRS)
             targets = level_means.summarize_target(sample, task, self.num_targets)
-            given = self._codes(sample.x), targets, sample.weight, draw_folds(len(sample))
-            pairs = level_means.choose_pairs(*given, self.num_pairs, self.capacity)
-        folds = draw_folds(len(rows))
-        terms = self._fit_terms(rows, task, folds, pairs)
-        encoded = self._encode(terms, rows.x, folds)
-        floor = np.tile([0.1] * self.num_targets + [0.5], self.width // (self.num_targets + 1))
-        scaling = np.stack([encoded.mean(axis=0), np.maximum(encoded.std(axis=0), floor)])
+            pairs = level_means.choose_pairs(
+                self._codes(sample.x), targets, sample.weight, self.num_pairs, self.capacity
+            )
+        scales, folds, terms = self._fit_terms(rows, task, pairs)
 
-        singles = [
-            terms[index,].look_up(keys_of(np.arange(-1, count)[:, None], [0]), np.array(ALL_ROWS))
-            for index, count in enumerate(self.cardinalities)
-        ]
-        if not self.num_pairs:
-            return [scaling, np.vstack(singles)]
+        codes = self._codes(rows.x)
+        found = np.hstack([one.look_up(keys_of(codes, t), folds) for t, one in terms.items()])
+        found = np.pad(found, [(0, 0), (0, self.width - found.shape[1])])
+        floor = np.tile([0.1] * self.num_targets + [0.5], self.width // (self.num_targets + 1))
+        scaling = np.stack([found.mean(axis=0), np.maximum(found.std(axis=0), floor)])
+
         columns = np.zeros((2, len(self.positions), self.num_pairs))
         keys = np.full((self.num_pairs, self.capacity, 2), _NO_CODE)
-        values = np.zeros((self.num_pairs, self.capacity, self.num_targets + 1))
         for slot, pair in enumerate(pairs):
-            columns[[0, 1], pair, slot], count = 1, len(terms[pair].keys)
-            keys[slot, :count] = level_means.split_keys(terms[pair].keys)
-            values[slot, :count] = terms[pair].values[ALL_ROWS]
-        return [
-            scaling,
-            np.vstack(singles),
-            columns,
-            np.vstack(list(keys)),
-            np.vstack(list(values)),
-        ]
+            columns[[0, 1], pair, slot] = 1
+            keys[slot, : len(terms[pair].keys)] = level_means.split_keys(terms[pair].keys)
+        tables = self._tabulate(terms, pairs, keys)
+        singles, pair_values = np.split(tables[ALL_ROWS], [self.num_levels])
+        of_pairs = [columns, keys.reshape(-1, 2), pair_values] if self.num_pairs else []
+        return [scaling, singles, *of_pairs, scales, np.vstack(tables[:NUM_FOLDS])]
 
-    def cross_fit(self, rows: Rows, task: str | None, folds: np.ndarray) -> Callable[..., Any]:
-        """Returns a function from codes and their folds to outputs learned from the other folds."""
-        columns: Any = np.asarray(read_eagerly(self.columns)).T if self.num_pairs else []
-        pairs = [tuple(one.argmax(axis=0).tolist()) for one in columns if one.any()]
-        terms = self._fit_terms(rows, task, folds, pairs)
-        center, spread = np.asarray(read_eagerly(self.scaling))
-        return lambda x, folds: (self._encode(terms, x, folds) - center) / spread
+    def adapt_folds(self, rows: Rows, task: str | None) -> None:
+        """Computes only the statistics by fold, which leaves every prediction as it is."""
+        pairs, keys = [], np.zeros(0)
+        if self.num_pairs:
+            slots = np.asarray(read_eagerly(self.columns)).T
+            pairs = [tuple(slot.argmax(axis=0).tolist()) for slot in slots if slot.any()]
+            keys = np.asarray(read_eagerly(self.keys)).reshape(self.num_pairs, self.capacity, 2)
+        scales, _, terms = self._fit_terms(rows, task, pairs)
+        self.hash_scales.assign(scales)
+        self.by_fold.assign(np.vstack(self._tabulate(terms, pairs, keys)[:NUM_FOLDS]))
 
-    def transform(self, x: Tensor) -> Tensor:
+    def clear_statistics(self) -> None:
+        """Makes every level an unknown one, in training and out of it."""
+        for table in (self.singles, self.by_fold, *([self.pairs] if self.num_pairs else [])):
+            table.assign(np.zeros(table.shape, table.dtype))
+
+    def state_absent_from_old_files(self) -> list[np.ndarray]:
+        return [np.zeros(one.shape, one.dtype) for one in (self.hash_scales, self.by_fold)]
+
+    def call(self, inputs: Tensor, training: bool = False) -> Tensor:
+        self.check_state()
+        x = ops.cast(inputs, "float32")
         counts = np.array([self.cardinalities], "float32")
         codes = pick_features(x, list(self.positions))
         codes = ops.where(ops.logical_and(codes >= 0, ops.less(codes, counts)), codes, -1.0)
         starts = (np.cumsum(counts + 1, axis=1) - counts).astype("int32")
-        blocks = [ops.take(self.singles, ops.add(ops.cast(codes, "int32"), starts), axis=0)]
+        level_rows = ops.add(ops.cast(codes, "int32"), starts)
+
+        singles, pairs, pair_start = self.singles, getattr(self, "pairs", None), 0
+        if training:
+            if not self.has_folds:
+                warn(
+                    f"`{self.name}` was stored without statistics by fold, so in training it takes "
+                    "every category for an unknown one. `keras_numembed.train` adds them."
+                )
+            folds = hash_to_folds(x, ops.convert_to_tensor(self.hash_scales), ops)
+            fold_start = ops.expand_dims(folds, 1) * (self.by_fold.shape[0] // NUM_FOLDS)
+            singles = pairs = self.by_fold
+            level_rows = level_rows + fold_start
+            pair_start = fold_start + self.num_levels
+        blocks = [ops.cast(ops.take(singles, level_rows, axis=0), "float32")]
         if self.num_pairs:
-            blocks.append(self._look_up_pairs(codes))
+            pair_rows, is_found = self._find_pairs(codes)
+            values = ops.cast(ops.take(pairs, pair_rows + pair_start, axis=0), "float32")
+            blocks.append(values * ops.cast(is_found, "float32")[..., None])
         scaling = ops.convert_to_tensor(self.scaling)
         return (flatten_features(ops.concatenate(blocks, axis=1)) - scaling[0]) / scaling[1]
 
@@ -137,8 +180,8 @@ class TargetEncoding(AdaptiveLayer):
             "capacity": self.capacity,
         }
 
-    def _look_up_pairs(self, codes: Tensor) -> Tensor:
-        """Bisects each pair's sorted codes."""
+    def _find_pairs(self, codes: Tensor) -> tuple[Tensor, Tensor]:
+        """Bisects each pair's sorted codes. Returns the rows of `keys`, and whether they match."""
         columns = ops.convert_to_tensor(self.columns)
         # A sum and not a product of matrices, which a GPU would round.
         first, second = (ops.sum(ops.expand_dims(codes, -1) * columns[i], axis=1) for i in (0, 1))
@@ -153,30 +196,39 @@ class TargetEncoding(AdaptiveLayer):
             span -= span // 2
         key = ops.take(self.keys, index, axis=0)
         is_found = ops.logical_and(ops.equal(first, key[..., 0]), ops.equal(second, key[..., 1]))
-        return ops.take(self.pairs, index, axis=0) * ops.cast(is_found, "float32")[..., None]
+        return index, is_found
 
     def _codes(self, x: np.ndarray) -> np.ndarray:
         codes = x[:, list(self.positions)].astype(np.int64)
         return np.where((codes >= 0) & (codes < list(self.cardinalities)), codes, -1)
 
     def _fit_terms(
-        self, rows: Rows, task: str | None, folds: np.ndarray, pairs: Sequence[tuple[int, ...]]
-    ) -> dict[tuple[int, ...], LevelMeans]:
+        self, rows: Rows, task: str | None, pairs: Sequence[Term]
+    ) -> tuple[np.ndarray, np.ndarray, dict[Term, LevelMeans]]:
+        """Returns the hash's scales, each row's fold, and the means of each column and pair."""
         codes = self._codes(rows.x)
         targets = level_means.summarize_target(rows, task, self.num_targets)
-        capacities = {(index,): count + 1 for index, count in enumerate(self.cardinalities)}
-        return {
+        scales, folds = fit_folds(rows.x, list(self.positions), targets)
+        capacities: dict[Term, int] = {(i,): n + 1 for i, n in enumerate(self.cardinalities)}
+        capacities |= dict.fromkeys(pairs, self.capacity)
+        terms = {
             term: LevelMeans(keys_of(codes, term), targets, rows.weight, folds, capacity)
-            for term, capacity in (capacities | dict.fromkeys(pairs, self.capacity)).items()
+            for term, capacity in capacities.items()
         }
+        return scales, folds.numbers, terms
 
-    def _encode(self, terms: dict[Any, LevelMeans], x: np.ndarray, folds: np.ndarray) -> np.ndarray:
-        codes = self._codes(x)
-        found = np.hstack([one.look_up(keys_of(codes, t), folds) for t, one in terms.items()])
-        return np.pad(found, [(0, 0), (0, self.width - found.shape[1])])
-
-
-def draw_folds(count: int) -> np.ndarray:
-    """Returns a fold for each row, the same on every call."""
-    # Not from a common seed: codes simulated from that one would each fall in a single fold.
-    return np.random.default_rng([*b"folds", count]).integers(NUM_FOLDS, size=count)
+    def _tabulate(
+        self, terms: dict[Term, LevelMeans], pairs: Sequence[Term], keys: np.ndarray
+    ) -> np.ndarray:
+        """Returns (folds + 1, the rows of `singles` and then of `pairs`, values)."""
+        every_fold = np.arange(NUM_FOLDS + 1)[:, None]
+        blocks = [
+            terms[index,].look_up(keys_of(np.arange(-1, count)[:, None], [0]), every_fold)
+            for index, count in enumerate(self.cardinalities)
+        ]
+        blocks += [
+            terms[pair].look_up(keys_of(keys[slot], [0, 1]), every_fold)
+            for slot, pair in enumerate(pairs)
+        ]
+        unused = (self.num_pairs - len(pairs)) * self.capacity
+        return np.pad(np.hstack(blocks), [(0, 0), (0, unused), (0, 0)])

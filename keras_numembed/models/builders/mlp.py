@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import keras
-import numpy as np
 
-from keras_numembed.arguments import check_int, check_rate
+from keras_numembed.arguments import check_rate
 from keras_numembed.data.schema import Schema
+from keras_numembed.layers.backbone import check_hidden_dims, hidden_layer
 from keras_numembed.layers.choices import DEFAULT_EMBEDDING, EmbeddingChoice, LayerChoice
 from keras_numembed.models.builders.scaffold import Scaffold, drop
 
@@ -54,7 +54,7 @@ def build_mlp(
         linear_term: Whether the backbone also gets each number robustly scaled, which keeps the
             linear relations that a rank would bend.
         target_encoding: Whether it also gets the mean target of each category among many, and of
-            pairs of them. `train` cross-fits these.
+            pairs of them. In training, a row gets them from the folds that it is not in.
         monotonic_cst: A dict from a column's name or position to 1 or -1: the prediction never
             falls, or never rises, as that column rises. Such a column gets Q-L unless `embedding`
             names another for it.
@@ -69,15 +69,14 @@ def build_mlp(
         >>> build_mlp(8, task="multiclass", output_dim=3, cardinalities=[4, 2]).output_shape
         (None, 3)
     """
-    if np.ndim(hidden_dims) != 1:
-        raise ValueError(f"`hidden_dims` must list widths. Received: hidden_dims={hidden_dims!r}")
-    widths = [check_int(f"hidden_dims[{i}]", width) for i, width in enumerate(hidden_dims)]
+    widths = check_hidden_dims(hidden_dims)
     dropout = check_rate("dropout", dropout)
     scaffold = Scaffold(
         num_numerical, task, output_dim, cardinalities, loss, tweedie_power, monotonic_cst
     )
-    x = scaffold.flat_features(embedding, normalization, linear_term, target_encoding)
+    x, layout = scaffold.flat_features(embedding, normalization, linear_term, target_encoding)
+    signs = layout.signs
     for number, width in enumerate(widths, 1):
-        x = scaffold.hidden(x, width, f"dense_{number}")
-        x = drop(x, dropout, f"dropout_{number}")
-    return scaffold.finish(x, "mlp")
+        layer, signs = hidden_layer(width, x.shape[-1], signs, f"dense_{number}")
+        x = drop(layer(x), dropout, f"dropout_{number}")
+    return scaffold.finish(x, "mlp", signs)

@@ -62,11 +62,8 @@ def build_resnet(
         hidden_dropout=hidden_dropout, residual_dropout=residual_dropout
     )
     scaffold = Scaffold(num_numerical, task, output_dim, cardinalities, loss, tweedie_power)
-    x = linear(
-        scaffold.flat_features(embedding, normalization, linear_term, target_encoding),
-        block_dim,
-        name="projection",
-    )
+    x, _ = scaffold.flat_features(embedding, normalization, linear_term, target_encoding)
+    x = linear(x, block_dim, name="projection")
     for number in range(1, check_depth(num_blocks) + 1):
         block = f"block_{number}"
         branch = _norm(x, f"{block}_norm")

@@ -4,17 +4,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import keras
-import numpy as np
 
-from keras_numembed.arguments import check_choice, check_int, check_rate
+from keras_numembed.arguments import check_choice, check_int
 from keras_numembed.data.schema import Schema
-from keras_numembed.layers.blocks.member_dense import MemberDense
-from keras_numembed.layers.blocks.member_scaling import MemberScaling
-from keras_numembed.layers.blocks.pooled_dropout import PooledDropout
+from keras_numembed.layers.backbone import MAX_MEMBERS, member_layers
 from keras_numembed.layers.choices import DEFAULT_EMBEDDING, EmbeddingChoice, LayerChoice
 from keras_numembed.models.builders.scaffold import Scaffold, check_depth
-
-MAX_MEMBERS = 1024
 
 
 def build_tabm(
@@ -41,8 +36,8 @@ def build_tabm(
     """Builds an uncompiled TabM: many MLPs that share nearly all their weights.
 
     Each member multiplies the flattened features by its own vector, runs the shared MLP and has
-    its own head. The model gives the members' mean. Train it with `train`, which gives each
-    member its own loss: plain `fit` trains only their mean, and loses the ensemble's gain. The
+    its own head. The model gives the members' mean. Under `train` every member learns from every
+    row, by its own loss. Under plain `fit` each row trains one member, as in the `TabM` layer. The
     other arguments, the input and the output are as in `build_mlp`.
 
     Args:
@@ -68,43 +63,19 @@ def build_tabm(
     """
     check_choice("variant", variant, ("mini", "full"))
     num_members = check_int("num_members", num_members, high=MAX_MEMBERS)
-    block_dim, rates = check_int("block_dim", block_dim), _rates(dropout, num_members)
+    hidden_dims = [check_int("block_dim", block_dim)] * check_depth(num_blocks)
     scaffold = Scaffold(
         num_numerical, task, output_dim, cardinalities, loss, tweedie_power, monotonic_cst
     )
-    x = scaffold.flat_features(embedding, normalization, linear_term, target_encoding)
-    if scaffold.signs and variant == "full":
-        raise ValueError(
-            "`monotonic_cst` needs variant='mini': the members' scales in each block could turn "
-            "a rule round. Received: variant='full'"
-        )
-    x = MemberScaling(
-        num_members,
-        feature_widths=scaffold.feature_widths,
-        non_negative=[index for index, sign in enumerate(scaffold.signs or ()) if sign],
-        optional=scaffold.optional,
-        name="members",
-    )(x)
-    depth = check_depth(num_blocks)
-    plain = (
-        0 if dropout_blocks is None else depth - check_int("dropout_blocks", dropout_blocks, low=0)
+    x, layout = scaffold.flat_features(embedding, normalization, linear_term, target_encoding)
+    layers, signs = member_layers(
+        layout,
+        num_members=num_members,
+        hidden_dims=hidden_dims,
+        dropout=dropout,
+        dropout_blocks=dropout_blocks,
+        variant=variant,
     )
-    for number in range(1, depth + 1):
-        name = f"dense_{number}"
-        if variant == "mini":
-            x = scaffold.hidden(x, block_dim, name)
-        else:
-            x = MemberDense(block_dim, activation="relu", scale_input=number > 1, name=name)(x)
-        if np.any(rates) and number > plain:
-            x = PooledDropout(rates, name=f"dropout_{number}")(x)
-    return scaffold.finish(x, "tabm", bool(blend))
-
-
-def _rates(dropout: Any, members: int) -> Any:
-    """Neighbours share a rate, since only one of the two sees an embedding's optional part."""
-    if np.shape(dropout) != (2,):
-        return check_rate("dropout", dropout)
-    least, most = (check_rate("dropout", rate) for rate in dropout)
-    if members <= 2:
-        return (least + most) / 2
-    return np.linspace(least, most, (members + 1) // 2).repeat(2)[:members].tolist()
+    for layer in layers:
+        x = layer(x)
+    return scaffold.finish(x, "tabm", signs, bool(blend))

@@ -129,24 +129,24 @@ def _tokens(
 ) -> Tensor:
     width = _DEFAULT_WIDTH if embedding_dim is None else check_int("embedding_dim", embedding_dim)
     parts = []
-    if "numerical" in scaffold.inputs:
+    if "numerical" in scaffold.table.inputs:
 
         def make(choice: LayerChoice, **kwargs: Any) -> Any:
             check_token_embedding(choice)
             return make_embedding(choice, width, **kwargs)
 
-        tokens: Tensor = scaffold.embed(embedding, normalization, make)
+        tokens: Tensor = scaffold.table.embed(embedding, normalization, make)[0]
         if len(tokens.shape) != 3 or embedding_dim not in (None, tokens.shape[-1]):
             raise ValueError(
                 "The Transformer needs one token a feature: `embedding` must give shape "
                 f"(rows, features, {embedding_dim or 'width'}). Received: shape {tokens.shape}"
             )
         parts, width = [tokens], tokens.shape[-1]
-    if scaffold.cardinalities:
+    if scaffold.table.cardinalities:
         lookup = CategoricalEmbedding(
-            scaffold.cardinalities, embedding_dim=width, name="categories"
+            scaffold.table.cardinalities, embedding_dim=width, name="categories"
         )
-        parts.append(lookup(scaffold.inputs["categorical"]))
+        parts.append(lookup(scaffold.table.inputs["categorical"]))
     x = parts[0] if len(parts) == 1 else keras.layers.Concatenate(axis=1, name="tokens")(parts)
     return ClassToken(name="class_token")(x)
 

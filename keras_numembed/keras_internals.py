@@ -12,7 +12,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_numembed.layers.base import Tensor
+Tensor = Any
 
 _LATE_STEP = 1e9  # By then, PyTorch's own correction for bias is none.
 
@@ -33,9 +33,8 @@ def fused_steps(optimizer: Any) -> Iterator[None]:
     optimizer = getattr(optimizer, "inner_optimizer", optimizer)
     kind, methods = type(optimizer), dict[str, Any]()
     is_adam = kind.__module__.startswith("keras.") and kind.__name__ in ("Adam", "AdamW")
-    own_step = getattr(kind, "step_fused", step_adam if is_adam else None)
-    if own_step and optimizer.built and can_fuse(optimizer):
-        methods["_backend_update_step"] = functools.partial(own_step, optimizer)
+    if is_adam and optimizer.built and can_fuse(optimizer):
+        methods["_backend_update_step"] = functools.partial(step_adam, optimizer)
         methods["_update_model_variables_moving_average"] = functools.partial(
             update_average, optimizer
         )
@@ -45,6 +44,49 @@ def fused_steps(optimizer: Any) -> Iterator[None]:
     finally:
         for name in methods:
             del vars(optimizer)[name]
+
+
+class FusedAdamW(keras.optimizers.AdamW):
+    """AdamW with the fused steps, whose subclass may step some variables in a way of its own."""
+
+    def step_rate(self, learning_rate: Tensor) -> Tensor:
+        """Returns the rate for this step."""
+        return learning_rate
+
+    def has_own_step(self, position: int) -> bool:
+        """Tells whether `own_step` updates the variable at this position of `build`'s list."""
+        return False
+
+    def own_step(self, gradient: Tensor, variable: Any, slot: Any, rate: Tensor) -> None:
+        """Updates a variable. `slot` is what holds its momentum."""
+        raise NotImplementedError
+
+    def update_step(self, gradient: Tensor, variable: Any, learning_rate: Tensor) -> None:
+        position = self._get_variable_index(variable)
+        if self.has_own_step(position):
+            self.own_step(gradient, variable, self._momentums[position], learning_rate)
+        else:
+            super().update_step(gradient, variable, learning_rate)
+
+    def _backend_update_step(self, gradients: Any, variables: Any, learning_rate: Tensor) -> None:
+        rate = self.step_rate(learning_rate)
+        if not can_fuse(self):
+            super()._backend_update_step(gradients, variables, rate)
+            return
+        for_adam = []
+        for gradient, variable in zip(gradients, variables, strict=True):
+            if self.has_own_step(self._get_variable_index(variable)):
+                self.update_step(gradient, variable, rate)
+            else:
+                for_adam.append((gradient, variable))
+        if for_adam:
+            step_adam(self, [pair[0] for pair in for_adam], [pair[1] for pair in for_adam], rate)
+
+    def _update_model_variables_moving_average(self, variables: Any) -> None:
+        if can_fuse(self):
+            update_average(self, variables)
+        else:
+            super()._update_model_variables_moving_average(variables)
 
 
 def step_adam(

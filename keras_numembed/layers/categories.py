@@ -7,6 +7,7 @@ import keras
 from keras_numembed.layers.base import Tensor
 from keras_numembed.layers.blocks.categorical_encoding import CategoricalEncoding
 from keras_numembed.layers.blocks.category_vectors import CategoryVectors
+from keras_numembed.layers.blocks.level_gate import LevelGate
 from keras_numembed.layers.blocks.selection import Selection
 from keras_numembed.layers.blocks.target_encoding import TargetEncoding
 from keras_numembed.layers.linear_embedding import LinearEmbedding
@@ -18,7 +19,7 @@ _MIN_ENCODED_LEVELS = 12
 _MAX_TARGETS, _MAX_PAIRS, _MAX_CAPACITY, _ENCODING_WIDTH = 6, 8, 65_536, 4
 
 
-def encode(codes: Tensor, cardinalities: list[int], allows_vectors: bool) -> Parts:
+def encode(codes: Tensor, cardinalities: list[int], allows_vectors: bool, is_gated: bool) -> Parts:
     """Returns one-hot vectors and, for the features with many categories, learned ones."""
     is_wide = [allows_vectors and count > _MAX_ONE_HOT for count in cardinalities]
     parts: Parts = []
@@ -27,6 +28,7 @@ def encode(codes: Tensor, cardinalities: list[int], allows_vectors: bool) -> Par
         counts, name = [cardinalities[i] for i in places], "category_vectors" if wide else "one_hot"
         x = Selection(places, name=f"{name}_codes")(codes) if len(set(is_wide)) > 1 else codes
         if wide:
+            x = LevelGate(name="level_gate")(x) if is_gated else x
             layer = CategoryVectors(counts, width=_VECTOR_WIDTH, name=name)
             parts.append((layer(x), [_VECTOR_WIDTH] * len(counts)))
         else:
@@ -34,13 +36,19 @@ def encode(codes: Tensor, cardinalities: list[int], allows_vectors: bool) -> Par
     return parts
 
 
-def encode_by_target(codes: Tensor, cardinalities: list[int], outputs: int, rows: int) -> Parts:
+def encode_by_target(
+    codes: Tensor, numbers: Tensor | None, cardinalities: list[int], outputs: int, rows: int
+) -> Parts:
     """Returns the target encodings of the features with many categories, plain and embedded."""
     chosen = {p: n for p, n in enumerate(cardinalities) if n >= _MIN_ENCODED_LEVELS}
     counts = list(chosen.values())
     if math.prod(sorted(counts)[-2:]) <= (_MAX_ONE_HOT if len(counts) < 2 else 8 * _MAX_ONE_HOT):
         return []  # The network learns so few cells by itself.
     cells = math.prod(count + 1 for count in sorted(counts)[-2:])
+    x = codes
+    if numbers is not None:  # They help to tell the rows of one category apart.
+        codes = keras.ops.cast(codes, "float32")
+        x = keras.layers.Concatenate(name="codes_and_numbers", dtype="float32")([codes, numbers])
     x = TargetEncoding(
         list(chosen),
         cardinalities=counts,
@@ -48,7 +56,7 @@ def encode_by_target(codes: Tensor, cardinalities: list[int], outputs: int, rows
         num_pairs=min(math.comb(len(counts), 2), _MAX_PAIRS),
         capacity=min(cells, rows or cells, _MAX_CAPACITY),
         name="target_encoding",
-    )(codes)
+    )(x)
     vectors = LinearEmbedding(_ENCODING_WIDTH, activation="relu", name="target_embedding")(x)
     flat = keras.layers.Flatten(name="target_flatten")(vectors)
     return [(x, [1] * x.shape[1]), (flat, [_ENCODING_WIDTH] * x.shape[1])]

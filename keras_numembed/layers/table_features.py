@@ -1,0 +1,167 @@
+"""A whole table as one vector a row, embedded as the recipe does it."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import keras
+from keras import ops
+
+from keras_numembed.arguments import check_choice, check_float, check_int
+from keras_numembed.data.schema import Schema
+from keras_numembed.layers import recipe_embedding
+from keras_numembed.layers.base import (
+    Shape,
+    Tensor,
+    default_dtype_policy,
+    deserialize,
+    pick_features,
+    register,
+    serialize,
+)
+from keras_numembed.layers.choices import EmbeddingChoice
+from keras_numembed.layers.flat_features import TableInputs
+from keras_numembed.layers.kinds import KINDS
+from keras_numembed.layers.table_layer import TableLayer
+
+
+@register
+class TableFeatures(TableLayer):
+    """Turns `schema.transform(table)` into one vector a row, for `TabM` or any other layers.
+
+    Numbers are normalised and embedded, and also passed on robustly scaled. Categories are one-hot
+    or learned vectors, and those with many levels also get statistics of the target. In training,
+    a row gets these from the folds that it is not in. Its fold is a hash of its features, so put
+    any noise or dropout after this layer. Adapt it on the training rows alone, with their y.
+
+    Args:
+        schema: From `Schema.infer`. The layer keeps it as `schema`, in its saved file too.
+        embedding: `"auto"` joins a piecewise linear embedding with periodic ones. Else what
+            `build_mlp` takes; a layer is rebuilt from its config. In a dict, the rest get `"auto"`.
+        num_bins: Those of the piecewise linear embedding. By default from 12 to 48, by the rows.
+        sigma, fine_sigma: The initial frequencies' deviation in the smooth periodic embedding, and
+            in the fine one, for features along which y has fine detail. None leaves one out.
+        linear_term, target_encoding: As in `build_mlp`.
+        monotonic_cst: As in `build_mlp`. It holds if `TabM` follows, and is given `layout`.
+
+    Attributes:
+        layout: What each entry of the vector is, for `TabM`.
+
+    Shapes:
+        (rows, features) to (rows, width).
+
+    Example:
+        >>> table = {"age": [41, None, 29], "plan": ["basic", "plus", "basic"]}
+        >>> layer = TableFeatures(kne.Schema.infer(table))
+        >>> layer.adapt(table, [1.5, 2.0, 0.5])
+        >>> tuple(layer(layer.schema.transform(table)).shape)
+        (3, 27)
+    """
+
+    is_embedding = False
+
+    def __init__(
+        self,
+        schema: Schema,
+        *,
+        embedding: EmbeddingChoice = "auto",
+        num_bins: int | None = None,
+        sigma: float | None = recipe_embedding.SIGMA,
+        fine_sigma: float | None = recipe_embedding.FINE_SIGMA,
+        linear_term: bool = True,
+        target_encoding: bool = True,
+        monotonic_cst: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(schema, **kwargs)
+        if not isinstance(embedding, keras.layers.Layer | Mapping):
+            check_choice("embedding", embedding, ("auto", *KINDS, None))
+        self.num_bins = None if num_bins is None else check_int("num_bins", num_bins)
+        self.sigma = None if sigma is None else check_float("sigma", sigma)
+        self.fine_sigma = None if fine_sigma is None else check_float("fine_sigma", fine_sigma)
+        self.linear_term = bool(linear_term)
+        self.target_encoding = bool(target_encoding)
+        target_columns = sum(target.output_dim for target in schema.targets.values()) or 1
+
+        with default_dtype_policy(self.dtype_policy):
+            table = TableInputs(
+                schema.numerical, schema.categorical, schema.names, monotonic_cst, schema
+            )
+            joined = recipe_embedding.make_joined_embedding(
+                schema, width=None, num_bins=num_bins, sigma=sigma, fine_sigma=fine_sigma
+            )
+            vector, self.layout = table.flat_features(
+                recipe_embedding.resolve_embedding(embedding, joined),
+                recipe_embedding.make_normalization(),
+                linear_term=self.linear_term,
+                num_targets=target_columns if target_encoding else 0,
+            )
+            self.graph = keras.Model(table.inputs, vector, name="graph")
+        self.trainable = kwargs.get("trainable", True)  # Reaches the new children.
+        # As text, since Keras would take a given layer for one of this layer's own.
+        self._embedding_config = json.dumps(_embedding_to_config(embedding))
+        self._constraints = tuple(table.constraints.items())
+
+    @property
+    def width(self) -> int:
+        return self.graph.output_shape[-1]
+
+    def build_features(self, num_features: int) -> None:
+        pass  # The graph was built when it was made.
+
+    def call(self, inputs: Tensor, training: bool = False) -> Tensor:
+        x, parts = ops.cast(inputs, "float32"), {}
+        if self.number_columns:
+            parts["numerical"] = pick_features(x, self.number_columns)
+        if self.code_columns:
+            codes = pick_features(x, self.code_columns)
+            codes = ops.where(ops.isnan(codes), -1.0, codes)
+            parts["categorical"] = ops.cast(ops.floor(codes + 0.5), "int32")
+        return ops.cast(self.graph(parts, training=training), self.compute_dtype)
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        if len(input_shape) != 2:
+            raise ValueError(
+                f"`{self.name}` needs input of shape (rows, features). For sequences, wrap it in "
+                f"`TimeDistributed` or use `TableEmbedding`. Received: shape {tuple(input_shape)}"
+            )
+        return input_shape[0], self.width
+
+    def get_config(self) -> dict[str, Any]:
+        return {
+            **super().get_config(),
+            "embedding": json.loads(self._embedding_config),
+            "num_bins": self.num_bins,
+            "sigma": self.sigma,
+            "fine_sigma": self.fine_sigma,
+            "linear_term": self.linear_term,
+            "target_encoding": self.target_encoding,
+            "monotonic_cst": [list(pair) for pair in self._constraints],
+        }
+
+    @classmethod
+    def from_config(cls, config: Mapping[str, Any]) -> "TableFeatures":
+        restored = {
+            "schema": Schema.from_config(config["schema"]),
+            "embedding": _embedding_from_config(config["embedding"]),
+            "monotonic_cst": dict(config["monotonic_cst"]),
+        }
+        return cls(**{**config, **restored})
+
+
+def _embedding_to_config(embedding: EmbeddingChoice) -> Any:
+    """A dict becomes a list of [choice, its columns], in which None stands for `...`."""
+    if not isinstance(embedding, Mapping):
+        return serialize(embedding)
+    groups: dict[int, list[Any]] = {}
+    for key, choice in embedding.items():
+        columns = groups.setdefault(id(choice), [serialize(choice), []])[1]
+        columns.append(None if key is ... else str(key))
+    return list(groups.values())
+
+
+def _embedding_from_config(config: Any) -> EmbeddingChoice:
+    if not isinstance(config, list):
+        return deserialize(config)
+    groups = [(deserialize(choice), keys) for choice, keys in config]
+    return {... if key is None else key: choice for choice, keys in groups for key in keys}

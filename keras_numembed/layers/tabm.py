@@ -1,0 +1,159 @@
+"""An ensemble of MLPs in one layer."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+from keras import ops
+
+from keras_numembed.arguments import check_int
+from keras_numembed.layers import backbone
+from keras_numembed.layers.base import BaseLayer, Shape, Tensor, default_dtype_policy, register
+from keras_numembed.layers.blocks.member_mean import draw_member
+from keras_numembed.layers.blocks.monotone_dense import MonotoneDense
+from keras_numembed.layers.blocks.pooled_dropout import PooledDropout
+from keras_numembed.layers.flat_features import Layout
+from keras_numembed.layers.nlinear import NLinear
+
+# Members that each see an eighth of the rows learn too slowly if they start with nothing in common.
+# So their scales have a positive mean, and are equal over runs as long as a number's embedding.
+_MEAN_SCALE = 0.35
+_RUN = 24
+
+
+@register
+class TabM(BaseLayer):
+    """Several small MLPs that share their matrices, and their mean prediction.
+
+    Each member multiplies the input by its own vector, runs the shared (dense, ReLU) blocks and
+    has its own head. In training each row goes to one member, at random, so the members learn
+    apart under any loss and a step costs what one MLP's does. Otherwise all run and are averaged.
+
+    Args:
+        units: The length of the output.
+        activation: Applied to each member's output, before the mean.
+        num_members: The number of members.
+        hidden_dims: The width of each block.
+        dropout: The dropout rate, or the least and the greatest, over which the members spread.
+        dropout_blocks: How many of the last blocks have dropout. None means all.
+        layout: The `layout` of the `TableFeatures` right before it. It is needed for that layer's
+            `monotonic_cst`, and it hides the finest frequencies from half of the members.
+
+    Shapes:
+        (..., width) to (..., units). The output is float32 under any dtype policy.
+
+    Example:
+        >>> tuple(TabM(3, activation="softmax")(np.ones((5, 20))).shape)
+        (5, 3)
+
+    Reference:
+        Gorishniy, Kotelnikov and Babenko (2025), TabM: Advancing Tabular Deep Learning with
+        Parameter-Efficient Ensembling.
+    """
+
+    def __init__(
+        self,
+        units: int,
+        *,
+        activation: Any = None,
+        num_members: int = 8,
+        hidden_dims: Sequence[int] = (128, 128, 128),
+        dropout: float | Sequence[float] = (0.0, 0.3),
+        dropout_blocks: int | None = 1,
+        layout: Sequence[Any] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.units = check_int("units", units)
+        self.activation = keras.activations.get(activation)
+        self.num_members = check_int("num_members", num_members, high=backbone.MAX_MEMBERS)
+        self.hidden_dims = tuple(backbone.check_hidden_dims(hidden_dims))
+        backbone.dropout_rates(dropout, self.num_members)
+        self.dropout = tuple(map(float, dropout)) if isinstance(dropout, Sequence) else dropout
+        if dropout_blocks is not None:
+            dropout_blocks = check_int("dropout_blocks", dropout_blocks, low=0)
+        self.dropout_blocks = dropout_blocks
+        self.layout = None if layout is None else Layout(*layout)
+        self.seed_generator = keras.random.SeedGenerator()
+        self.input_spec = keras.layers.InputSpec(min_ndim=2)
+
+    def build(self, input_shape: tuple[int, ...]) -> None:
+        width = input_shape[-1]
+        run = min(_RUN, max(width // 8, 1))
+        layout = self.layout or Layout([min(run, width - at) for at in range(0, width, run)])
+        if sum(layout.feature_widths) != width:
+            raise ValueError(
+                f"`layout` describes {sum(layout.feature_widths)} entries, so it must be that of "
+                f"the layer right before `{self.name}`. Received: input of width {width}"
+            )
+        self.input_spec = keras.layers.InputSpec(min_ndim=2, axes={-1: width})
+        with default_dtype_policy(self.dtype_policy):
+            layers, signs = backbone.member_layers(
+                layout,
+                num_members=self.num_members,
+                hidden_dims=self.hidden_dims,
+                dropout=self.dropout,
+                dropout_blocks=self.dropout_blocks,
+                mean_scale=_MEAN_SCALE,
+            )
+        options: dict[str, Any] = {"name": "head", "dtype": "float32"}
+        if signs is None:
+            head = NLinear(self.units, **options)
+        else:
+            head = MonotoneDense(
+                self.units, signs=signs, constrained_units=self.units, is_head=True, **options
+            )
+        self.member_scaling = layers[0]
+        self.blocks = [*layers[1:], head]
+        shape: Shape = (None, width)
+        for layer in (self.member_scaling, *self.blocks):
+            layer.build(shape)
+            layer.trainable = self.trainable
+            shape = layer.compute_output_shape(shape)
+
+    def call(self, inputs: Tensor, training: bool = False) -> Tensor:
+        x = ops.reshape(inputs, (-1, inputs.shape[-1]))
+        if training:
+            outputs = self.activation(self._one_member_a_row(x))
+        else:
+            members = self._run_blocks(self.member_scaling(x), training=False)
+            outputs = ops.mean(self.activation(members), axis=1)
+        if len(inputs.shape) == 2:
+            return outputs  # Untouched, so that a cross-entropy finds the logits behind it.
+        return ops.reshape(outputs, (*ops.shape(inputs)[:-1], self.units))
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        return (*input_shape[:-1], self.units)
+
+    def compute_output_spec(self, inputs: Tensor, training: bool = False) -> keras.KerasTensor:
+        return keras.KerasTensor(self.compute_output_shape(inputs.shape), "float32")
+
+    def get_config(self) -> dict[str, Any]:
+        layout = self.layout and [part and list(part) for part in self.layout]
+        return {
+            **super().get_config(),
+            "units": self.units,
+            "activation": keras.activations.serialize(self.activation),
+            "num_members": self.num_members,
+            "hidden_dims": list(self.hidden_dims),
+            "dropout": list(self.dropout) if isinstance(self.dropout, Sequence) else self.dropout,
+            "dropout_blocks": self.dropout_blocks,
+            "layout": layout,
+        }
+
+    def _one_member_a_row(self, x: Tensor) -> Tensor:
+        """Deals the rows out like cards, starting from a random member."""
+        rows, count = ops.shape(x)[0], self.num_members
+        x = ops.pad(x, [[0, -rows % count], [0, 0]])
+        x = ops.reshape(x, (-1, count, x.shape[-1]))  # (rows / members, members, width)
+        first = draw_member(count, self.seed_generator)
+        seats = ops.arange(count, dtype="int32")
+        x = ops.take(x, ops.mod(seats + first, count), axis=1)
+        x = self._run_blocks(x * self.member_scaling.factors, training=True)
+        x = ops.take(x, ops.mod(seats + count - first, count), axis=1)
+        return ops.reshape(x, (-1, self.units))[:rows]
+
+    def _run_blocks(self, x: Tensor, training: bool) -> Tensor:
+        for layer in self.blocks:
+            x = layer(x, training=training) if isinstance(layer, PooledDropout) else layer(x)
+        return x
