@@ -4,7 +4,7 @@ DATASET ?= synthetic
 TORCH ?= torch==2.13.0
 BIN := .venv/bin
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n 2 --dist worksteal
-ON_EVERY_BACKEND := tests/layers tests/plain tests/training tests/tables tests/saved tests/models/test_export.py
+ON_EVERY_BACKEND := tests/test_internals.py tests/layers tests/plain tests/training tests/tables tests/saved tests/models/test_export.py
 # These fit hundreds of small models, which only PyTorch does without compiling each.
 MANY_FITS := tests/estimators tests/objectives tests/tuning/test_searches.py
 COLAB := keras==3.13.2 "tensorflow==2.21.*" scikit-learn==1.6.1

@@ -1,3 +1,4 @@
+import ast
 import re
 
 import pytest
@@ -20,22 +21,48 @@ print("SHAPE", tuner.get_best_models()[0].predict_on_batch(X).shape)
     assert "SHAPE (128, 1)" in run_python("-c", script, tmp_path, KERAS_BACKEND="jax")
 
 
+def packages_imported(source):
+    """Returns the package's own parts that some source imports, in any spelling."""
+    paths = []
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Import):
+            paths += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            assert not node.level, "Imports are absolute."
+            paths += [f"{node.module}.{alias.name}" for alias in node.names]
+    return {path.split(".")[1] for path in paths if path.startswith("keras_numembed.")}
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "import keras_numembed.plots.bins as bins",
+        "from keras_numembed import plots",
+        "def late():\n    from keras_numembed.plots.bins import plot_bins",
+    ],
+)
+def test_every_spelling_of_an_import_is_seen(source):
+    assert packages_imported(source) == {"plots"}
+
+
 def test_imports_point_one_way():
-    levels = [
-        "data",
-        "binning",
-        "layers",
-        "models",
-        "training",
-        "tuning estimators",
-        "datasets plots",
-    ]
+    levels = ["data", "binning", "layers", "models", "training", "tuning estimators"]
+    levels.append("datasets plots")
     level = {name: index for index, names in enumerate(levels) for name in names.split()}
     upward = [
         f"{path} imports {imported}"
         for package in level
         for path in (ROOT / "keras_numembed" / package).rglob("*.py")
-        for imported in re.findall(r"from keras_numembed\.(\w+)", path.read_text("utf-8"))
+        for imported in packages_imported(path.read_text("utf-8"))
         if imported != package and level.get(imported, -1) >= level[package]
     ]
     assert upward == []
+
+
+def test_only_one_file_uses_private_names_of_other_libraries_or_swaps_methods():
+    sources = {path: path.read_text("utf-8") for path in (ROOT / "keras_numembed").rglob("*.py")}
+    del sources[ROOT / "keras_numembed" / "internals.py"]
+    everything = "\n".join(sources.values())
+    ours = {"_replace", *re.findall(r"(?:def |self\.|    )(_\w+)(?:\(| =|:)", everything)}
+    assert set(re.findall(r"[\w)\]]\.(_[a-z]\w*)", everything)) - ours == set()
+    assert re.findall(r"keras\w*\.src|attr\(\w+, \"_[a-z]|vars\(\w+\)\[\"call", everything) == []

@@ -18,7 +18,7 @@ MISSING_TEXT = frozenset(["", "na", "n/a", "#n/a", "<na>", "null", "none", "nan"
 
 _SURVEYED = 2000
 _MANY_NUMBERS = 20  # Among fewer, a word is one more category and not a slip.
-_MAX_SLIPS = 0.05
+_MAX_UNPARSEABLE_FRACTION = 0.05
 _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
 _PLAIN = re.compile(rf"[+-]?(?:{_NUMBER}|inf|infinity)", re.IGNORECASE | re.ASCII)
 # Letters before a number make an ID, so only a currency may come first.
@@ -70,7 +70,7 @@ def detect_notation(name: str | int, cells: np.ndarray) -> Notation | None:
     kind = "number" if kinds["formatted"] > kinds[kind] else kind
     count = kinds[kind] + (kinds["formatted"] if kind == "number" else 0)
     slips = found.total() - count
-    if slips and (count < _MANY_NUMBERS or slips > max(_MAX_SLIPS * count, 2)):
+    if slips and (count < _MANY_NUMBERS or slips > max(_MAX_UNPARSEABLE_FRACTION * count, 2)):
         return None
     if kind == "date":
         return _date_notation(name, texts)
@@ -149,7 +149,9 @@ def _number_notation(texts: np.ndarray, found: collections.Counter[Notation]) ->
     unit, count = units.most_common(1)[0] if units else ("", 0)
     if not unit and any(re.fullmatch(r"0\d+", text) for text in texts):
         return None  # A code, such as a postcode.
-    is_slip = count >= _MANY_NUMBERS and units.total() - count <= max(_MAX_SLIPS * count, 2)
+    is_slip = count >= _MANY_NUMBERS and units.total() - count <= max(
+        _MAX_UNPARSEABLE_FRACTION * count, 2
+    )
     if len(units) > 1 and not is_slip and not any("." in text for text in texts):
         return None  # Such as seats "1A" and "2B". With decimals, they are mixed units: refused.
     # "1,200" could be 1.2, unless a cell has a point or a second comma.

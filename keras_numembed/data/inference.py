@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 
 from keras_numembed.arguments import check_int, check_selection
-from keras_numembed.data.arrays import named_series, read_target
+from keras_numembed.data.arrays import named_series
 from keras_numembed.data.categories import MAX_LEVELS, Vocabulary
 from keras_numembed.data.cells import Notation, detect_notation
 from keras_numembed.data.diagnostics import warn_about_columns
+from keras_numembed.data.labels import read_labels
 from keras_numembed.data.quantities import Quantity
 from keras_numembed.data.tables import Column, match_columns, read_columns, repeated_names
 from keras_numembed.data.tallies import MAX_CELLS, Tally
@@ -37,10 +38,11 @@ def tally_batches(batches: Iterable[tuple[Any, Any, Any]], task: Any) -> tuple[l
         columns = read_columns(x, wanted=names)
         columns = match_columns(columns, names, owner="the first batch") if names else columns
         pending.append(tally_columns(columns))
-        rows += pending[-1][0].rows
+        count = pending[-1][0].rows
+        rows += count
         if rows > MAX_CELLS or len(pending) > 256:
             pending, rows = [list(map(Tally.merge, zip(*pending, strict=True)))], 0
-        for name, values in split_targets(y, task).items():
+        for name, values in read_targets(x, y, task, count).items():
             seen = np.concatenate([targets.get(name, values[:0]), values])
             is_new = ~pd.DataFrame(seen.reshape(len(seen), -1)).duplicated().to_numpy()
             targets[name] = seen[is_new][: MAX_CLASSES + 1]
@@ -49,19 +51,22 @@ def tally_batches(batches: Iterable[tuple[Any, Any, Any]], task: Any) -> tuple[l
     return list(map(Tally.merge, zip(*pending, strict=True))), targets
 
 
-def split_targets(y: Any, task: Any) -> dict[str | None, np.ndarray]:
-    """Reads y as one target, under None, or as one for each of several named outputs."""
+def read_targets(table: Any, y: Any, task: Any, num_rows: int) -> dict[str | None, np.ndarray]:
+    """Returns y by its outputs' names. A frame is several outputs if `task` is a dict."""
     if isinstance(task, Mapping) and not isinstance(y, Mapping) and (series := named_series(y)):
         y = dict(series)
+    names: list[str | None] = [None]
     if isinstance(y, Mapping):
-        return {str(name): read_target(values, f"y[{name!r}]") for name, values in y.items()}
-    return {} if y is None else {None: read_target(y)}
+        y = {str(name): values for name, values in y.items()}
+        names = list(y)
+    targets, _ = read_labels(table, y, None, num_rows, names)
+    return {name: one for name, one in zip(names, targets, strict=True) if one is not None}
 
 
 def infer_targets(
     targets: Mapping[str | None, np.ndarray], task: Any
 ) -> tuple[tuple[str | None, Target], ...]:
-    """Describes what `split_targets` returned."""
+    """Describes what `read_targets` returned."""
     if task is not None and not targets:
         raise ValueError(f"`task` needs the target `y`. Received: task={task!r}, y=None")
     if isinstance(task, Mapping) and not set(task) <= set(targets):
@@ -101,7 +106,7 @@ def infer_columns(
             Quantity.infer(tally, notation) if notation else Vocabulary.infer(tally, most)
         )
     warn_about_columns(
-        [getattr(column, "unknown_share", 0) > _MANY_UNKNOWN for column in columns],
+        [isinstance(one, Vocabulary) and one.unknown_share > _MANY_UNKNOWN for one in columns],
         names,
         "have many rare values, as IDs or free text would. Only those that repeat are kept, "
         f"up to max_categories={most:,}, and the others count as unknown",

@@ -5,10 +5,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from keras_numembed.data.arrays import column_names, read_features, read_target, read_weights
-from keras_numembed.data.diagnostics import warn
+from keras_numembed.data.arrays import column_names, read_features
+from keras_numembed.data.labels import read_labels
 
 
 @dataclass(frozen=True)
@@ -18,9 +17,9 @@ class Rows:
     x: Any
     """float32 of shape (rows, features) for a layer; for a model, as it takes its inputs."""
     y: Any = None
-    """With no missing value. For a model with several outputs, a dict."""
+    """With no missing value. For a model, a list with an entry, or None, for each output."""
     weight: Any = None
-    """float64 of shape (rows,), or a dict of those."""
+    """float64 of shape (rows,). For a model, such a list."""
     names: Sequence[Any] | None = None
     """The columns' names, if any. For a model, one such list for each input."""
 
@@ -37,12 +36,9 @@ class Rows:
         x, y, weight = map_arrays(lambda array: array[index], self.parts)
         return Rows(x, y, weight, self.names)
 
-    def for_output(self, name: str | None) -> "Rows":
-        """Returns the rows with only one output's target and weights."""
-        y, weight = (
-            part.get(name) if isinstance(part, Mapping) else part for part in (self.y, self.weight)
-        )
-        return replace(self, y=y, weight=weight)
+    def for_output(self, index: int) -> "Rows":
+        """Returns a model's rows with only one output's target and weights."""
+        return replace(self, y=self.y[index], weight=self.weight[index])
 
 
 def map_arrays(function: Callable[..., Any], *structures: Any) -> Any:
@@ -71,15 +67,8 @@ def read_rows(x: Any, y: Any = None, sample_weight: Any = None) -> Rows:
         raise ValueError(
             f"`x` must have at least one row and one column. Received: shape {features.shape}"
         )
-    warn_if_misaligned(x, y=y, sample_weight=sample_weight)
-    return feature_rows(
-        Rows(
-            features,
-            None if y is None else read_target(y),
-            None if sample_weight is None else read_weights(sample_weight),
-            column_names(x),
-        )
-    )
+    (target,), (weight,) = read_labels(x, y, sample_weight, len(features))
+    return feature_rows(Rows(features, target, weight, column_names(x)))
 
 
 def feature_rows(rows: Rows) -> Rows:
@@ -91,19 +80,6 @@ def feature_rows(rows: Rows) -> Rows:
         raise ValueError(f"`sample_weight` must be one number a row. Received: {weight.shape}")
     rows = Rows(rows.x.reshape(-1, rows.x.shape[-1]), y, weight, rows.names)
     return rows if weight is None or weight.all() else rows.take(weight > 0)
-
-
-def warn_if_misaligned(x: Any, **others: Any) -> None:
-    """Warns of a pandas argument that has the rows of x in another order."""
-    for name, other in others.items():
-        if all(isinstance(one, pd.DataFrame | pd.Series) for one in (x, other)):
-            is_shuffle = len(x) == len(other) and not x.index.equals(other.index)
-            if is_shuffle and x.index.isin(other.index).all():
-                warn(
-                    f"`{name}` has the index of `x` in another order, and rows are paired by "
-                    "position. Use `.loc[x.index]` to pair them by index, or `.to_numpy()` if "
-                    "the positions are right."
-                )
 
 
 def _one_per_row(name: str, array: np.ndarray, leading: tuple[int, ...]) -> np.ndarray:

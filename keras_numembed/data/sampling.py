@@ -82,7 +82,7 @@ def concatenate(batches: Sequence[Rows]) -> Rows:
 
 def _layout(rows: Rows) -> str:
     widths = [f"{x.shape[-1] if x.ndim > 1 else 1} columns" for x in flatten(rows.x)]
-    parts = [name for name in ("y", "weight") if getattr(rows, name) is not None]
+    parts = [name for name in ("y", "weight") if flatten(getattr(rows, name))]
     return " and ".join([*widths, *parts])
 
 

@@ -12,7 +12,6 @@ from keras_numembed.data import inference
 from keras_numembed.data.categories import Vocabulary
 from keras_numembed.data.diagnostics import warn, warn_about_columns
 from keras_numembed.data.quantities import Quantity, Shift
-from keras_numembed.data.rows import warn_if_misaligned
 from keras_numembed.data.streams import check_stream_arguments, is_stream, iterate_batches
 from keras_numembed.data.tables import Column, match_columns, read_columns
 from keras_numembed.data.targets import Target
@@ -93,14 +92,8 @@ class Schema:
         if streaming:
             tallies, targets = inference.tally_batches(iterate_batches(table, steps), task)
         else:
-            warn_if_misaligned(table, y=y)
             tallies = inference.tally_columns(read_columns(table))
-            targets = inference.split_targets(y, task)
-            if wrong := [t.shape for t in targets.values() if t.shape[:1] != (tallies[0].rows,)]:
-                raise ValueError(
-                    f"`y` must have one entry for each of the {tallies[0].rows} rows of the table. "
-                    f"Received: shape {wrong[0]}"
-                )
+            targets = inference.read_targets(table, y, task, tallies[0].rows)
         return cls(
             inference.infer_columns(
                 tallies, categorical_features, numerical_features, max_categories

@@ -22,7 +22,7 @@ def is_stream(x: Any, y: Any = None) -> bool:
     """Tells a dataset or an iterable of batches from one array of rows."""
     if isinstance(x, list | tuple):
         first = x[0] if x else None
-        if isinstance(first, list | tuple) and first:
+        while isinstance(first, list | tuple) and first:
             first = first[0]
         if isinstance(first, Mapping):  # A record holds single values, and a batch columns.
             return y is None and any(np.ndim(value) for value in first.values())

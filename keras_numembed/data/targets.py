@@ -1,13 +1,12 @@
 """What a target means: its task, its classes, and their codes."""
 
-from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from keras_numembed.arguments import TASKS, check_choice, check_float
+from keras_numembed.arguments import TASKS, check_choice
 from keras_numembed.data.arrays import to_numbers
 from keras_numembed.data.cells import to_text
 from keras_numembed.data.diagnostics import warn
@@ -46,25 +45,6 @@ def warn_if_like_classes(y: np.ndarray) -> None:
             "`y` holds only 0 and 1, and is taken for regression. "
             f"Pass `task={task!r}` for classes, or `task='regression'` to confirm."
         )
-
-
-def class_factors(given: Any, labels: list[Any], codes: np.ndarray, weight: Any) -> np.ndarray:
-    """Reads `class_weight`, and returns what each class's rows have their weights multiplied by."""
-    if isinstance(given, str) and given == "balanced":
-        totals = np.bincount(codes, weight, len(labels))
-        return totals.mean() / np.where(totals > 0, totals, np.inf)
-    # As in scikit-learn, a label absent from y is allowed if it cannot be a misspelling.
-    if not isinstance(given, Mapping) or not (
-        set(given) <= set(labels) or set(labels) <= set(given)
-    ):
-        raise ValueError(
-            f"`class_weight` must be 'balanced' or a dict whose keys are among {labels}. "
-            f"Received: class_weight={given!r}"
-        )
-    factors = [check_float("class_weight", given.get(one, 1), allow_zero=True) for one in labels]
-    if not np.take(factors, codes).any():
-        raise ValueError(f"`class_weight` must have a positive weight. Received: {given!r}")
-    return np.array(factors)
 
 
 @dataclass(frozen=True)

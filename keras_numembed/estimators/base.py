@@ -3,9 +3,8 @@
 import copy
 import functools
 import os
-import time
 from collections.abc import Callable, Mapping
-from dataclasses import fields, replace
+from dataclasses import fields
 from typing import Any, TypeVar
 
 import keras
@@ -19,10 +18,12 @@ from keras_numembed.data.targets import Target
 from keras_numembed.estimators import scoring, storage
 from keras_numembed.estimators.splits import split_rows
 from keras_numembed.estimators.views import EncoderView, TargetView
+from keras_numembed.models.examples import Reader
 from keras_numembed.models.export import export_raw
 from keras_numembed.models.inputs import rows_of_columns
 from keras_numembed.models.outputs import describe_outputs
 from keras_numembed.models.table_model import TableModel
+from keras_numembed.training.callbacks import deadline_after
 from keras_numembed.training.randomness import borrowed_randomness, draw_seed
 from keras_numembed.training.recipe import Recipe
 from keras_numembed.training.sources import RowSource
@@ -69,10 +70,11 @@ class NumEmbedEstimator(BaseEstimator):
                 result. Without them, `validation_fraction` of the rows are held out.
             validation_data: The same, as (x, y) or (x, y, sample_weight).
         """
-        began, parameters = time.monotonic(), vars(self)
+        parameters = vars(self)
         recipe = Recipe(
             **{f.name: parameters[f.name] for f in fields(Recipe) if f.name in parameters}
         )
+        deadline = deadline_after(recipe.time_limit)
         scorer, seed = scoring.read_scoring(self.scoring), draw_seed(self.random_state)
         if self.validation_fraction is not None:
             check_rate("validation_fraction", self.validation_fraction)
@@ -86,19 +88,16 @@ class NumEmbedEstimator(BaseEstimator):
 
         with borrowed_randomness(seed):
             model = recipe.build(schema, monotonic_cst=self.monotonic_cst, **head)
-            options: dict[str, Any] = {"validation_fraction": None, "verbose": self.verbose}
-            source = RowSource(training.encode(schema, "y"))
-            if held_out:
-                options["validation_data"] = RowSource(held_out.encode(schema, "validation y"))
+            reader = Reader(model, describe_outputs(model))
+            source = RowSource(reader, training.encode(schema, "y"))
+            scored = held_out and RowSource(reader, held_out.encode(schema, "validation y"))
+            options: dict[str, Any] = {"verbose": self.verbose}
             if held_out and scorer:
                 in_training = copy.copy(self)._set_fitted(model, {}, seed)
                 rows = held_out.table(), held_out.y, held_out.weight
                 options["callbacks"] = [scoring.Scoring(scorer, in_training, *rows)]
                 options |= {"monitor": scoring.MONITOR, "mode": "max"}
-            if recipe.time_limit:
-                left = recipe.time_limit - (time.monotonic() - began)
-                recipe = replace(recipe, time_limit=max(left, 1e-3))
-            history = recipe.train(model, source, **options)
+            history = recipe.fit_rows(source, scored, deadline, **options)
         uncompiled = TableModel.like(model, model.input, model.output, model.name)
         return self._set_fitted(uncompiled, history.history, seed)
 
@@ -130,7 +129,7 @@ class NumEmbedEstimator(BaseEstimator):
         """
         check_is_fitted(self)
         self.table_model_.check_levels(levels)
-        export_raw(self.table_model_, path, format, endings={None: self.target_.ending(levels)})
+        export_raw(self.table_model_, path, format, endings=[self.target_.ending(levels)])
 
     def __getstate__(self) -> dict[str, Any]:
         return {key: one for key, one in super().__getstate__().items() if key not in _VIEWS}
@@ -148,7 +147,7 @@ class NumEmbedEstimator(BaseEstimator):
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
 
-    def _read_y(self, y: Any, name: str) -> np.ndarray:
+    def _check_y(self, y: np.ndarray, name: str) -> np.ndarray:
         raise NotImplementedError
 
     def _infer_target(self, y: np.ndarray) -> Target:
@@ -160,7 +159,7 @@ class NumEmbedEstimator(BaseEstimator):
         self.model_ = keras.Model(model.input, model.output, name=model.name)
         self.model_(model.input)  # Keras exports only a model that has been called.
         self.encoder_ = EncoderView(schema)
-        self.target_ = TargetView(schema.targets[None], describe_outputs(model)[None].readout)
+        self.target_ = TargetView(schema.targets[None], describe_outputs(model)[0].readout)
         self.n_features_in_ = len(schema.names)
         self.__dict__.pop("feature_names_in_", None)
         if isinstance(schema.names[0], str):

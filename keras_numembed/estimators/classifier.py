@@ -11,7 +11,6 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils import column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
-from keras_numembed.data.arrays import read_target
 from keras_numembed.data.targets import Target, is_indicator
 from keras_numembed.estimators.base import NumEmbedEstimator, takes_lower_case_x
 from keras_numembed.training.recipe import VALIDATION_FRACTION
@@ -111,8 +110,7 @@ class NumEmbedClassifier(ClassifierMixin, NumEmbedEstimator):
         tags.classifier_tags.multi_label = True
         return tags
 
-    def _read_y(self, y: Any, name: str) -> np.ndarray:
-        labels = read_target(y, name)
+    def _check_y(self, labels: np.ndarray, name: str) -> np.ndarray:
         if labels.ndim == 2 and labels.shape[1] > 1 and is_indicator(labels):
             return labels
         labels = column_or_1d(labels, warn=True)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import RegressorMixin
 
-from keras_numembed.data.arrays import read_target, to_numbers
+from keras_numembed.data.arrays import to_numbers
 from keras_numembed.data.targets import Target
 from keras_numembed.estimators.base import NumEmbedEstimator, takes_lower_case_x
 from keras_numembed.models.losses import LOSSES
@@ -110,8 +110,8 @@ class NumEmbedRegressor(RegressorMixin, NumEmbedEstimator):
         )
         return tags
 
-    def _read_y(self, y: Any, name: str) -> np.ndarray:
-        return to_numbers(read_target(y, name), f"For regression, `{name}`")
+    def _check_y(self, y: np.ndarray, name: str) -> np.ndarray:
+        return to_numbers(y, f"For regression, `{name}`")
 
     def _infer_target(self, y: np.ndarray) -> Target:
         return Target.infer(y, "regression")

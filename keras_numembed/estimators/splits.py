@@ -1,4 +1,4 @@
-"""An estimator's door: reads its rows once, holds some out, and infers the schema from the rest."""
+"""Reads an estimator's rows once, holds some out, and infers the schema from the rest."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -9,10 +9,11 @@ import pandas as pd
 
 from keras_numembed.data import inference
 from keras_numembed.data.arrays import read_weights
-from keras_numembed.data.rows import Rows, warn_if_misaligned
+from keras_numembed.data.labels import check_one_weight_a_row, read_class_weight, read_labels
+from keras_numembed.data.rows import Rows
 from keras_numembed.data.schema import Schema
 from keras_numembed.data.tables import Column, match_columns, read_columns
-from keras_numembed.data.targets import Target, class_factors
+from keras_numembed.data.targets import Target
 from keras_numembed.models.inputs import rows_of_columns
 from keras_numembed.training.holdout import hold_out
 
@@ -31,23 +32,13 @@ class RawRows(NamedTuple):
         x: Any,
         y: Any,
         weight: Any,
-        read_y: Callable[..., Any],
+        check_y: Callable[..., Any],
         prefix: str,
     ) -> "RawRows":
         """Checks y and the weights against the columns of x."""
-        warn_if_misaligned(x, **{f"{prefix}y": y, f"{prefix}sample_weight": weight})
-        rows, y = len(columns[0].values), read_y(y, f"{prefix}y")
-        weight = None if weight is None else read_weights(weight, f"{prefix}sample_weight")
-        for name, array, shape in (
-            ("y", y, y.shape[:1]),
-            ("sample_weight", weight, np.shape(weight)),
-        ):
-            if array is not None and shape != (rows,):
-                raise ValueError(
-                    f"`{prefix}{name}` must have one entry for each of the {rows} rows of "
-                    f"`{prefix}x`. Received: shape {array.shape}"
-                )
-        return cls(columns, y, weight)
+        (target,), (weights,) = read_labels(x, y, weight, len(columns[0].values), prefix=prefix)
+        check_one_weight_a_row(weights, prefix)
+        return cls(columns, check_y(target, f"{prefix}y"), weights)
 
     def take(self, rows: np.ndarray) -> "RawRows":
         """Returns the chosen rows."""
@@ -64,7 +55,7 @@ class RawRows(NamedTuple):
     def encode(self, schema: Schema, name: str) -> Rows:
         """Returns the rows as `train` holds them."""
         y = schema.targets[None].encode(self.y, name)
-        return replace(rows_of_columns(schema, self.columns), y=y, weight=self.weight)
+        return replace(rows_of_columns(schema, self.columns), y=[y], weight=[self.weight])
 
     def table(self) -> Any:
         """Returns the columns as a frame, or as an array if they came with no names."""
@@ -76,13 +67,13 @@ def split_rows(
     estimator: Any, given: tuple[Any, Any, Any], validation: Any, seed: int
 ) -> tuple[Schema, RawRows, RawRows | None]:
     """Returns the schema, and the training and validation rows. Each came as (x, y, weight)."""
-    rows = RawRows.read(read_columns(given[0]), *given, estimator._read_y, "")
+    rows = RawRows.read(read_columns(given[0]), *given, estimator._check_y, "")
     target, factors = estimator._infer_target(rows.y), None
     codes = target.encode(rows.y) if target.task in ("binary", "multiclass") else None
     if (class_weight := getattr(estimator, "class_weight", None)) is not None:
         if codes is None:
             raise ValueError(f"A multilabel y takes no `class_weight`. Received: {class_weight!r}")
-        factors = class_factors(class_weight, list(target.classes), codes, rows.weight)
+        factors = read_class_weight(class_weight, target.classes, codes, rows.weight)
     if codes is not None and rows.weight is not None:
         Target.infer(codes[rows.weight > 0], "multiclass")  # Two classes must have weight.
     rows = rows.reweigh(target, factors)
@@ -93,10 +84,10 @@ def split_rows(
         names, owner = [column.name for column in rows.columns], type(estimator).__name__
         columns = match_columns(read_columns(validation[0], "X_val", names), names, "X_val", owner)
         x, y, weight = validation
-        held_out = RawRows.read(columns, x, y, weight, estimator._read_y, "validation ")
+        held_out = RawRows.read(columns, x, y, weight, estimator._check_y, "validation ")
         held_out = held_out.reweigh(target, factors)
     elif estimator.validation_fraction:
-        kept, held = hold_out(kept, codes, estimator.validation_fraction, seed)
+        kept, held = hold_out(kept, estimator.validation_fraction, seed=seed, classes=codes)
         held_out = rows.take(held) if len(held) else None
         held_tallies = inference.tally_columns(held_out.columns) if held_out else []
 

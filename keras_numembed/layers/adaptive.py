@@ -19,6 +19,7 @@ from keras_numembed.data.rows import Rows
 from keras_numembed.data.sampling import collect_rows, limit_rows
 from keras_numembed.data.streams import is_stream
 from keras_numembed.layers.base import FeatureLayer, Shape, Tensor
+from keras_numembed.layers.interception import watchable
 from keras_numembed.progress import read_with_progress
 
 _FOUND: ContextVar[dict[Any, Any] | None] = ContextVar("found_states", default=None)
@@ -52,8 +53,7 @@ class AdaptiveLayer(FeatureLayer):
     """
 
     max_samples: int | None = None
-    reads_target = False
-    """Whether it sits at a model's end, and adapts on that output's target alone."""
+    _state_names: tuple[str, ...] = ()
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -94,14 +94,13 @@ class AdaptiveLayer(FeatureLayer):
             dtype=dtype,
             autocast=False,
         )
-        self._state_names = (*getattr(self, "_state_names", ()), name)
+        self._state_names = (*self._state_names, name)
         return state
 
     @property
     def state(self) -> list[keras.Variable]:
         """The weights that `adapt` fills."""
-        names = getattr(self, "_state_names", ())
-        return [weight for weight in self.non_trainable_weights if weight.name in names]
+        return [weight for weight in self.non_trainable_weights if weight.name in self._state_names]
 
     @property
     def is_adapted(self) -> bool:
@@ -182,6 +181,7 @@ class AdaptiveLayer(FeatureLayer):
         super().load_own_variables(store)
         self._adapted_check.built = self.is_adapted
 
+    @watchable
     def call(self, inputs: Tensor) -> Tensor:
         self.check_state()
         return super().call(inputs)

@@ -8,8 +8,10 @@ from typing import Any, NamedTuple, TypeAlias
 import keras
 import numpy as np
 from keras import ops, regularizers
+from keras.saving import serialize_keras_object
 
 from keras_numembed.data.arrays import named_series, read_features
+from keras_numembed.layers.interception import watchable
 
 Tensor: TypeAlias = Any
 Shape: TypeAlias = tuple[int | None, ...]
@@ -92,17 +94,8 @@ def to_float64(variable: Any) -> np.ndarray:
     return ops.convert_to_numpy(ops.convert_to_tensor(variable)).astype(np.float64)
 
 
-def serialize(value: Any) -> Any:
-    """Returns the config of a layer, a regularizer or a list of them. Plain values stay."""
-    if isinstance(value, list | tuple):
-        return list(map(serialize, value))
-    if value is None or isinstance(value, str):
-        return value
-    return keras.saving.serialize_keras_object(value)
-
-
 def deserialize(value: Any) -> Any:
-    """Returns the layer for a config that `serialize` gave. A layer or a name stays."""
+    """Returns the layer for a config. A layer or a name stays."""
     return keras.layers.deserialize(value) if isinstance(value, dict) else value
 
 
@@ -162,7 +155,9 @@ class BaseLayer(keras.layers.Layer):
             "bias_regularizer": self.bias_regularizer,
             "activity_regularizer": self.activity_regularizer,
         }
-        return super().get_config() | {key: serialize(one) for key, one in given.items() if one}
+        return super().get_config() | {
+            key: serialize_keras_object(one) for key, one in given.items() if one
+        }
 
 
 class FeatureLayer(BaseLayer):
@@ -237,6 +232,7 @@ class FeatureLayer(BaseLayer):
                 f"for. Received: {count} columns"
             )
 
+    @watchable
     def call(self, inputs: Tensor) -> Tensor:
         return ops.cast(self.transform(ops.cast(inputs, "float32")), self.output_dtype)
 

@@ -7,6 +7,7 @@ import keras
 import numpy as np
 
 from keras_numembed.data.schema import Feature
+from keras_numembed.layers.base import FeatureLayer
 from keras_numembed.layers.choices import features_of
 
 
@@ -47,7 +48,7 @@ def check_order_is_kept(
         )
     if embedding is None:
         return
-    pieces = embedding.pieces() if hasattr(embedding, "pieces") else None
+    pieces = embedding.pieces() if isinstance(embedding, FeatureLayer) else None
     for index in sorted(rising):
         own = [p.layer for p in pieces if index in p.features] if pieces else [embedding]
         if wrong := [layer for layer in own if not getattr(layer, "keeps_order", False)]:

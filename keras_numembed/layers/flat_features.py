@@ -9,6 +9,7 @@ import numpy as np
 
 from keras_numembed.data.diagnostics import warn
 from keras_numembed.data.schema import Feature, Schema
+from keras_numembed.internals import sublayers
 from keras_numembed.layers import categories, choices
 from keras_numembed.layers.base import FeatureLayer, Tensor
 from keras_numembed.layers.binned import BinnedLayer
@@ -16,7 +17,6 @@ from keras_numembed.layers.blocks.robust_scaling import RobustScaling
 from keras_numembed.layers.blocks.selection import Selection
 from keras_numembed.layers.choices import EmbeddingChoice, LayerChoice
 from keras_numembed.layers.constraints import check_order_is_kept, read_constraints
-from keras_numembed.layers.tracing import sublayers
 
 _CONSTRAINED_EMBEDDING = "Q-L"
 

@@ -1,13 +1,13 @@
 """What each embedding's name means: its options and its layers."""
 
-from collections.abc import Collection
-from typing import Any
+from collections.abc import Collection, Mapping
+from typing import Any, NamedTuple
 
 import keras
 
 from keras_numembed.arguments import check_choice
 from keras_numembed.layers.autodis_embedding import AutoDisEmbedding
-from keras_numembed.layers.base import dense
+from keras_numembed.layers.base import FeatureLayer, dense
 from keras_numembed.layers.blocks.pbld_embedding import PBLDEmbedding
 from keras_numembed.layers.dice_embedding import DICEEmbedding
 from keras_numembed.layers.fourier_features import FourierFeatures
@@ -21,11 +21,36 @@ from keras_numembed.layers.thermometer_encoding import ThermometerEncoding
 
 _TAILS = ("", "L", "LR", "LRLR")
 
+
+class SingleLayer(NamedTuple):
+    """An embedding that is one layer, with no linear map after it."""
+
+    layer: type[FeatureLayer]
+    options: tuple[str, ...]
+    """The options of `NumericalEmbedding` that it takes."""
+    defaults: Mapping[str, Any] = {}
+    takes_regularizers: bool = False
+
+
+SINGLE_LAYERS = {
+    "AutoDis": SingleLayer(
+        AutoDisEmbedding,
+        ("embedding_dim", "num_meta_embeddings", "temperature"),
+        {"embedding_dim": 16},
+        takes_regularizers=True,
+    ),
+    "DICE": SingleLayer(DICEEmbedding, ("embedding_dim",), {"embedding_dim": 16}),
+    "Fourier": SingleLayer(FourierFeatures, ("num_frequencies", "frequency_std")),
+    "PBLD": SingleLayer(
+        PBLDEmbedding, ("embedding_dim", "num_frequencies", "sigma"), takes_regularizers=True
+    ),
+}
+
 KINDS: dict[str, tuple[str, str]] = {
     **{tail: ("", tail) for tail in _TAILS[1:]},
     **{f"{head}-{tail}".rstrip("-"): (head, tail) for head in "QT" for tail in _TAILS},
     **{f"P{tail}": ("P", tail) for tail in _TAILS},
-    **{name: (name, "") for name in ("AutoDis", "DICE", "Fourier", "PBLD")},
+    **{name: (name, "") for name in SINGLE_LAYERS},
 }
 """Each name's head, and the linear maps and ReLUs that follow it."""
 
@@ -41,10 +66,7 @@ _HEAD_OPTIONS = {
     "Q": ("num_bins", "cap_ties", "max_samples"),
     "T": ("num_bins", "min_samples_leaf", "min_impurity_decrease", "task", "max_samples"),
     "P": ("num_frequencies", "sigma"),
-    "AutoDis": ("embedding_dim", "num_meta_embeddings", "temperature"),
-    "DICE": ("embedding_dim",),
-    "Fourier": ("num_frequencies", "frequency_std"),
-    "PBLD": ("embedding_dim", "num_frequencies", "sigma"),
+    **{name: single.options for name, single in SINGLE_LAYERS.items()},
 }
 
 
@@ -90,18 +112,15 @@ def make_stages(
     head, tail = KINDS[kind]
     options = {**options, "dtype": dtype, "name": f"{name}_head"}
     options.pop("encoding", None)
-    if any(regularizers.values()) and kind in ("Q", "T", "DICE", "Fourier"):
+    single = SINGLE_LAYERS.get(kind)
+    has_no_weights = kind in ("Q", "T") or (single and not single.takes_regularizers)
+    if has_no_weights and any(regularizers.values()):
         raise ValueError(f"kind={kind!r} has no trained kernel or bias for a regularizer.")
-    if head == "Fourier":
-        return [FourierFeatures(**options)]
-    if head == "PBLD":
-        return [PBLDEmbedding(**options, **regularizers)]
-    width = options.pop("embedding_dim", 24 if "R" in tail else 16)
-    if head == "DICE":
-        return [DICEEmbedding(width, **options)]
-    if head == "AutoDis":
-        return [AutoDisEmbedding(width, **options, **regularizers)]
+    if single:
+        options |= regularizers if single.takes_regularizers else {}
+        return [single.layer(**{**single.defaults, **options})]
 
+    width = options.pop("embedding_dim", 24 if "R" in tail else 16)
     linear = {"activation": "relu" if "R" in tail else None, **regularizers}
     lite = options.pop("lite", False)
     if head in ("Q", "T"):

@@ -5,6 +5,7 @@ from typing import Any
 import keras
 import numpy as np
 from keras import constraints, initializers
+from keras.saving import serialize_keras_object
 
 from keras_numembed.arguments import check_int
 from keras_numembed.layers.base import (
@@ -16,7 +17,6 @@ from keras_numembed.layers.base import (
     is_rising,
     per_feature_matmul,
     register,
-    serialize,
     signed,
     to_float64,
 )
@@ -127,10 +127,10 @@ class NLinear(BaseLayer):
             "activation": keras.activations.serialize(self.activation),
             "use_bias": self.use_bias,
             "non_negative": self.non_negative,
-            "kernel_initializer": serialize(self.kernel_initializer),
-            "bias_initializer": serialize(self.bias_initializer),
-            "kernel_constraint": serialize(self.kernel_constraint),
-            "bias_constraint": serialize(self.bias_constraint),
+            "kernel_initializer": serialize_keras_object(self.kernel_initializer),
+            "bias_initializer": serialize_keras_object(self.bias_initializer),
+            "kernel_constraint": serialize_keras_object(self.kernel_constraint),
+            "bias_constraint": serialize_keras_object(self.bias_constraint),
         }
 
 

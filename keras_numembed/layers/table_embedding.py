@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from keras import ops
+from keras.saving import serialize_keras_object
 
 from keras_numembed.arguments import check_int
 from keras_numembed.data.schema import Schema
@@ -18,7 +19,6 @@ from keras_numembed.layers.base import (
     flatten_features,
     pick_features,
     register,
-    serialize,
 )
 from keras_numembed.layers.blocks.categorical_embedding import CategoricalEmbedding
 from keras_numembed.layers.blocks.selection import Selection
@@ -129,8 +129,8 @@ class TableEmbedding(TableLayer):
         return {
             **super().get_config(),
             "embedding_dim": self.embedding_dim,
-            "embedding": serialize(self.embedding),
-            "normalization": serialize(self.normalization),
+            "embedding": serialize_keras_object(self.embedding),
+            "normalization": serialize_keras_object(self.normalization),
             "flatten": self.flatten,
         }
 

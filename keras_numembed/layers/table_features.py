@@ -6,6 +6,7 @@ from typing import Any
 
 import keras
 from keras import ops
+from keras.saving import serialize_keras_object
 
 from keras_numembed.arguments import check_choice, check_float, check_int
 from keras_numembed.data.schema import Schema
@@ -17,10 +18,10 @@ from keras_numembed.layers.base import (
     deserialize,
     pick_features,
     register,
-    serialize,
 )
 from keras_numembed.layers.choices import EmbeddingChoice
 from keras_numembed.layers.flat_features import TableInputs
+from keras_numembed.layers.interception import watchable
 from keras_numembed.layers.kinds import KINDS
 from keras_numembed.layers.table_layer import TableLayer
 
@@ -109,6 +110,7 @@ class TableFeatures(TableLayer):
     def build_features(self, num_features: int) -> None:
         pass  # The graph was built when it was made.
 
+    @watchable
     def call(self, inputs: Tensor, training: bool = False) -> Tensor:
         x, parts = ops.cast(inputs, "float32"), {}
         if self.number_columns:
@@ -152,10 +154,10 @@ class TableFeatures(TableLayer):
 def _embedding_to_config(embedding: EmbeddingChoice) -> Any:
     """A dict becomes a list of [choice, its columns], in which None stands for `...`."""
     if not isinstance(embedding, Mapping):
-        return serialize(embedding)
+        return serialize_keras_object(embedding)
     groups: dict[int, list[Any]] = {}
     for key, choice in embedding.items():
-        columns = groups.setdefault(id(choice), [serialize(choice), []])[1]
+        columns = groups.setdefault(id(choice), [serialize_keras_object(choice), []])[1]
         columns.append(None if key is ... else str(key))
     return list(groups.values())
 

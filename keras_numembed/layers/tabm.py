@@ -8,21 +8,22 @@ from keras import ops
 
 from keras_numembed.arguments import check_int
 from keras_numembed.layers import backbone
-from keras_numembed.layers.base import BaseLayer, Shape, Tensor, default_dtype_policy, register
+from keras_numembed.layers.base import Shape, Tensor, default_dtype_policy, register
 from keras_numembed.layers.blocks.member_mean import draw_member
 from keras_numembed.layers.blocks.monotone_dense import MonotoneDense
 from keras_numembed.layers.blocks.pooled_dropout import PooledDropout
 from keras_numembed.layers.flat_features import Layout
 from keras_numembed.layers.nlinear import NLinear
+from keras_numembed.layers.output import Output, OutputLayer, link_of
 
 # Members that each see an eighth of the rows learn too slowly if they start with nothing in common.
 # So their scales have a positive mean, and are equal over runs as long as a number's embedding.
-_MEAN_SCALE = 0.35
+_MEAN_SCALE = 0.6
 _RUN = 24
 
 
 @register
-class TabM(BaseLayer):
+class TabM(OutputLayer):
     """Several small MLPs that share their matrices, and their mean prediction.
 
     Each member multiplies the input by its own vector, runs the shared (dense, ReLU) blocks and
@@ -121,6 +122,9 @@ class TabM(BaseLayer):
         if len(inputs.shape) == 2:
             return outputs  # Untouched, so that a cross-entropy finds the logits behind it.
         return ops.reshape(outputs, (*ops.shape(inputs)[:-1], self.units))
+
+    def describe_output(self, before: Output) -> Output:
+        return before.after(link_of(self.activation))
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return (*input_shape[:-1], self.units)

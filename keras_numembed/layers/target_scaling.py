@@ -10,11 +10,23 @@ from keras_numembed.data.rows import Rows
 from keras_numembed.data.streams import is_stream
 from keras_numembed.layers.adaptive import read_arguments
 from keras_numembed.layers.base import Tensor, register
-from keras_numembed.layers.rescaling import MomentLayer
+from keras_numembed.layers.output import Output, OutputLayer
+from keras_numembed.layers.rescaling import MomentLayer, RescalingLayer
+
+
+class TargetLayer(RescalingLayer, OutputLayer):
+    """A layer at the end of a regression output, which adapts on that output's target alone."""
+
+    def target_rows(self, rows: Rows) -> Rows:
+        """Returns rows whose columns are the target's."""
+        if rows.y is None or rows.y.dtype.kind not in "biuf":
+            received = None if rows.y is None else rows.y.dtype
+            raise ValueError(f"`TargetScaling` needs a numeric target `y`. Received: {received}")
+        return replace(rows, x=rows.y.reshape(len(rows.y), -1).astype(np.float32), names=None)
 
 
 @register
-class TargetScaling(MomentLayer):
+class TargetScaling(MomentLayer, TargetLayer):
     """Maps a standardised prediction to the target's units: `x * deviation + mean`.
 
     As a model's last layer, it lets the network learn a standardised target while `fit` and
@@ -29,9 +41,6 @@ class TargetScaling(MomentLayer):
         >>> keras.ops.convert_to_numpy(layer(np.array([[0.0], [1.0]]))).tolist()
         [[20.0], [30.0]]
     """
-
-    reads_target = True
-    loss_name = "squared_error"
 
     def adapt(
         self,
@@ -58,13 +67,8 @@ class TargetScaling(MomentLayer):
         rows = read_arguments(x, y, sample_weight, steps, verbose)
         self.adapt_rows(rows if rows.y is None else self.target_rows(rows))
 
-    @staticmethod
-    def target_rows(rows: Rows) -> Rows:
-        """Returns rows whose columns are the target's."""
-        if rows.y is None or rows.y.dtype.kind not in "biuf":
-            received = None if rows.y is None else rows.y.dtype
-            raise ValueError(f"`TargetScaling` needs a numeric target `y`. Received: {received}")
-        return replace(rows, x=rows.y.reshape(len(rows.y), -1).astype(np.float32), names=None)
+    def describe_output(self, before: Output) -> Output:
+        return before.as_regression("squared_error")
 
     def transform(self, x: Tensor) -> Tensor:
         return x * self.deviation + self.mean

@@ -1,7 +1,7 @@
 """Adapts the layers inside a model or a layer, each on the values that reach it.
 
-It finds those by running the whole with that layer's `call` replaced. Unlike a walk over the
-graph, this also sees into nested models and users' own layers.
+It finds those by running the whole while it watches the layers. Unlike a walk over the graph, this
+also sees into nested models and users' own layers.
 """
 
 import contextlib
@@ -12,27 +12,23 @@ from typing import Any, TypeAlias
 import keras
 import numpy as np
 from keras import ops
-from keras.src.backend.common.masking import get_keras_mask
 
 from keras_numembed.backends import as_one_graph, trace_only
 from keras_numembed.binning.scaling import moments
 from keras_numembed.data.rows import Rows, feature_rows, map_arrays
 from keras_numembed.data.sampling import concatenate
+from keras_numembed.internals import mask_of, sublayers, watching_stock_layers
 from keras_numembed.layers.adaptive import AdaptiveLayer
 from keras_numembed.layers.base import FeatureLayer, Tensor
+from keras_numembed.layers.interception import watched_by
+from keras_numembed.layers.target_scaling import TargetLayer
 
 _VALUES_PER_BATCH = 2**19
 Layer: TypeAlias = keras.layers.Layer
 
 
-class _Reached(BaseException):
-    """Ends a forward pass early. Keras would wrap an ordinary `Exception`."""
-
-
-def sublayers(layer: Layer) -> list[Layer]:
-    """Returns the layer and every layer inside it, each once."""
-    # Keras lists a model's layers in public, but not those of a plain layer.
-    return list(layer._flatten_layers())
+class _Reached(Exception):
+    """Ends a forward pass early."""
 
 
 def adaptable_layers(root: Layer) -> list[Layer]:
@@ -56,10 +52,10 @@ def is_adapted(layer: Layer) -> bool:
 
 def adapt_in_turn(root: Layer, layers: Sequence[Layer], rows: Rows, task: str | None) -> None:
     """Adapts some of the layers inside a built `root`, whose input is `rows.x`."""
-    pending: list[Layer] = []
-    unready = [one for one in adaptable_layers(root) if one not in layers and not is_adapted(one)]
-    skipped = [layer for layer in unready if getattr(layer, "reads_target", False)]
-    with _intercepted([*layers, *skipped], lambda layer, x: pending.append(layer)):
+    at_ends = [one for one in adaptable_layers(root) if isinstance(one, TargetLayer)]
+    skipped = [layer for layer in at_ends if layer not in layers and not layer.is_adapted]
+    pending: list[Layer] = []  # One entry for each call, in the order in which they come.
+    with _standing_in([*layers, *skipped], lambda layer, x: pending.append(layer)):
         trace_only(root, to_tensors(rows.take(slice(2)).x))
     while pending:
         layer = pending[0]
@@ -70,14 +66,12 @@ def adapt_in_turn(root: Layer, layers: Sequence[Layer], rows: Rows, task: str | 
 
 def dry_run(root: Layer, inputs: Any) -> Any:
     """Builds `root`, adapted or not, and returns outputs that have the right shapes."""
-    while True:
-        layers = adaptable_layers(root)
-        try:
-            with _intercepted(layers, lambda layer, x: None):
-                return root(to_tensors(Rows(inputs).take(slice(2)).x))
-        except (ValueError, RuntimeError):
-            if len(adaptable_layers(root)) == len(layers):  # Else its `build` has made more.
-                raise
+
+    def watch(layer: Layer, x: Tensor) -> Tensor | None:
+        return _zeros_for(layer, x) if isinstance(layer, AdaptiveLayer) else None
+
+    with watched_by(watch):
+        return root(to_tensors(Rows(inputs).take(slice(2)).x))
 
 
 def values_reaching(root: Layer, inputs: Any, layer: Layer, *, often: bool = False) -> np.ndarray:
@@ -118,18 +112,17 @@ def _calls(
 
     # A layer of ours hands its parts a tensor of its own making, which has no mask.
     holders = (one for one in sublayers(root) if isinstance(one, FeatureLayer))
-    holder: Any = next((one for one in holders if target in sublayers(one)[1:]), None)
-    masks: list[Tensor] = []
-
-    def note_mask(inputs: Tensor) -> Tensor:
-        masks[:] = [get_keras_mask(inputs)]
-        return type(holder).call(holder, inputs)
+    holder = next((one for one in holders if target in sublayers(one)[1:]), None)
+    holder_mask = None
 
     def record(layer: Layer, x: Tensor) -> None:
-        if layer is target:
-            found.append((ops.cast(x, "float32"), masks[0] if masks else get_keras_mask(x)))
+        nonlocal holder_mask
+        if layer is holder:
+            holder_mask = mask_of(x)
+        elif layer is target:
+            found.append((ops.cast(x, "float32"), mask_of(x) if holder is None else holder_mask))
             if len(found) == count:
-                raise _Reached
+                raise _Reached("")
 
     def reach(x: Any) -> list[tuple[Tensor, Tensor]]:
         found.clear()
@@ -140,7 +133,7 @@ def _calls(
     run = reach if often else as_one_graph(reach)
     width = sum(part[:1].size for part in keras.tree.flatten(rows.x))
     size = min(max(_VALUES_PER_BATCH // max(width, 1), 256), 16_384)
-    with _intercepted(pending, record), _calls_replaced({holder: note_mask} if holder else {}):
+    with _standing_in(pending, record, holder):
         parts = (Rows(rows.x).take(slice(at, at + size)).x for at in range(0, len(rows), size))
         batches = [
             [map_arrays(ops.convert_to_numpy, call) for call in run(to_tensors(x))] for x in parts
@@ -173,24 +166,22 @@ def _adapt(layer: Layer, calls: list[tuple[Any, Any]], rows: Rows, task: str | N
     layer.finalize_state()
 
 
-def _intercepted(layers: Sequence[Layer], record: Callable[[Layer, Tensor], None]) -> Any:
-    def stand_in(layer: Layer) -> Callable[..., Tensor]:
-        def call(inputs: Tensor, **kwargs: Any) -> Tensor:
-            record(layer, inputs)
-            dtype = getattr(layer, "output_dtype", layer.compute_dtype)
-            return ops.zeros(layer.compute_output_shape(tuple(inputs.shape)), dtype)
-
-        return call
-
-    return _calls_replaced({layer: stand_in(layer) for layer in layers})
-
-
 @contextlib.contextmanager
-def _calls_replaced(calls: dict[Layer, Callable[..., Tensor]]) -> Iterator[None]:
-    for layer, call in calls.items():
-        vars(layer)["call"] = call
-    try:
+def _standing_in(
+    layers: Sequence[Layer], record: Callable[[Layer, Tensor], None], holder: Layer | None = None
+) -> Iterator[None]:
+    """Within this, the layers record their input and give zeros. `holder` records, and runs."""
+
+    def watch(layer: Layer, x: Tensor) -> Tensor | None:
+        if layer is holder or layer in layers:
+            record(layer, x)
+        return _zeros_for(layer, x) if layer in layers else None
+
+    stock = [layer for layer in layers if isinstance(layer, keras.layers.Normalization)]
+    with watched_by(watch), watching_stock_layers(stock, watch):
         yield
-    finally:
-        for layer in calls:
-            vars(layer).pop("call", None)
+
+
+def _zeros_for(layer: Layer, x: Tensor) -> Tensor:
+    dtype = layer.output_dtype if isinstance(layer, FeatureLayer) else layer.compute_dtype
+    return ops.zeros(layer.compute_output_shape(tuple(x.shape)), dtype)

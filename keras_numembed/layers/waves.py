@@ -4,9 +4,9 @@ import functools
 import math
 from collections.abc import Callable
 
+import keras
 from keras import ops
 
-from keras_numembed.backends import has_slow_sine
 from keras_numembed.layers.base import Tensor
 
 _TURN = 2 * math.pi
@@ -15,7 +15,7 @@ _SINE_SERIES = [(-1) ** k * _TURN ** (2 * k + 1) / math.factorial(2 * k + 1) for
 
 def sine_and_cosine(x: Tensor, frequencies: Tensor) -> tuple[Tensor, Tensor]:
     """Returns the sine and the cosine of `2 * pi * frequencies * x`."""
-    if has_slow_sine():
+    if _has_slow_sine():
         return _differentiable_series()(x * frequencies)
     angles = x * (frequencies * _TURN)
     return ops.sin(angles), ops.cos(angles)
@@ -23,7 +23,7 @@ def sine_and_cosine(x: Tensor, frequencies: Tensor) -> tuple[Tensor, Tensor]:
 
 def waves(x: Tensor, frequencies: Tensor) -> Tensor:
     """Joins the sines and cosines of x, (features, rows, 1), and of (features, 1, frequencies)."""
-    if has_slow_sine():
+    if _has_slow_sine():
         return _differentiable_waves()(x, frequencies)
     return ops.concatenate(sine_and_cosine(x, frequencies), axis=-1)
 
@@ -72,3 +72,12 @@ def _differentiable_waves() -> Callable[[Tensor, Tensor], Tensor]:
         return outputs, ops.concatenate(ops.split(outputs, 2, -1)[::-1], -1) * steps
 
     return joined
+
+
+def _has_slow_sine() -> bool:
+    """Whether a polynomial beats `sin` and `cos`, as it does in XLA's loops on a CPU."""
+    if keras.backend.backend() != "jax":
+        return False
+    import jax
+
+    return jax.default_backend() == "cpu"

@@ -1,7 +1,7 @@
 """Adapting every layer of a model."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,11 +14,14 @@ from keras_numembed.data.rows import Rows, feature_rows, flatten
 from keras_numembed.data.streams import check_stream_arguments
 from keras_numembed.layers import tracing
 from keras_numembed.layers.blocks.member_mean import MemberMean
+from keras_numembed.layers.blocks.readout import Readout
 from keras_numembed.layers.blocks.target_encoding import TargetEncoding
+from keras_numembed.layers.output import Output
 from keras_numembed.layers.tabm import TabM
-from keras_numembed.models.examples import read_examples, sample_stream, shift_targets
-from keras_numembed.models.inputs import is_dataset, schema_of
-from keras_numembed.models.outputs import OutputEnd, describe_outputs
+from keras_numembed.layers.target_scaling import TargetLayer
+from keras_numembed.models.examples import Reader
+from keras_numembed.models.inputs import TableReading, is_dataset, schema_of
+from keras_numembed.models.outputs import has_graph, task_of
 
 
 class MissingValueError(ValueError):
@@ -59,22 +62,19 @@ def adapt(
         >>> model.predict(x, verbose=0).shape
         (200, 1)
     """
-    tasks = {
-        name: end.task(task.get(name) if isinstance(task, Mapping) else task)
-        for name, end in describe_outputs(model).items()
-    }
-    streaming = is_dataset(model, x, y)
+    streaming, reader = is_dataset(model, x, y), Reader(model)
     check_stream_arguments(streaming, y, sample_weight, steps)
-    if streaming:
-        rows = sample_stream(model, x, steps, verbose)[0]
-    else:
-        rows = read_examples(model, x, y, sample_weight)
-    if not model.built:
-        tracing.dry_run(model, rows.x)
+    rows = reader.sample(x, steps, verbose)[0] if streaming else reader.read(x, y, sample_weight)
+    outputs = [
+        replace(one, task=task_of(one, task.get(one.name) if isinstance(task, Mapping) else task))
+        for one in reader.outputs
+    ]
+    if len(rows.y) < len(outputs):
+        rows = _give_target_to_one(rows, outputs)
     with tracing.unchanged_on_error(model):
         layers = layers_to_adapt(model, only_unadapted=False)
         warn_about_constant_inputs(model, layers, rows)
-        adapt_layers(model, layers, rows, tasks)
+        adapt_layers(model, layers, rows, outputs)
     if problem := missing_value_problem(model, rows):
         warn(problem)
 
@@ -89,48 +89,49 @@ def layers_to_adapt(model: keras.Model, *, only_unadapted: bool) -> list[keras.l
 
 
 def adapt_layers(
-    model: keras.Model, layers: list[keras.layers.Layer], rows: Rows, tasks: Mapping[Any, Any]
+    model: keras.Model, layers: list[keras.layers.Layer], rows: Rows, outputs: Sequence[Output]
 ) -> None:
     """Adapts some of a built model's layers on checked rows."""
-    at_ends = [layer for layer in layers if getattr(layer, "reads_target", False)]
+    at_ends = [layer for layer in layers if isinstance(layer, TargetLayer)]
+    if not has_graph(model):
+        outputs = _outputs_of_a_model_without_graph(model, outputs, rows)
     if inner := [layer for layer in layers if layer not in at_ends]:
-        tracing.adapt_in_turn(model, inner, *joint_target(rows, tasks))
-    for name, end in _ends_with_targets(model, rows.y).items():
-        own = rows.for_output(name)
-        # A readout shifts the target that the layers before it see.
-        for layer in sorted(end.target_layers, key=lambda one: not hasattr(one, "decoding")):
-            if layer in at_ends:
-                y = own.y if hasattr(layer, "decoding") else shift_targets(own.y, {None: end})
-                blank = np.zeros((len(rows), 1), np.float32)
-                layer.adapt_rows(layer.target_rows(feature_rows(Rows(blank, y, own.weight))))
+        tracing.adapt_in_turn(model, inner, *joint_target(rows, outputs))
+    for index, output in enumerate(outputs):
+        if rows.y[index] is not None or len(outputs) == 1:
+            own = [layer for layer in output.target_layers if layer in at_ends]
+            _adapt_to_target(own, output, rows.for_output(index))
     if any(isinstance(layer, keras.layers.Normalization) for layer in layers):
         forget_compiled_functions(model)  # They hold its statistics as constants.
-    if hasattr(model, "remember_columns"):
+    if isinstance(model, TableReading):
         model.remember_columns(rows.names)
     if "training" not in inspect.signature(model.call).parameters:
         _do_without_training_mode(model, layers)
 
 
-def adapt_missing_folds(model: keras.Model, rows: Rows, tasks: Mapping[Any, Any]) -> None:
+def adapt_missing_folds(model: keras.Model, rows: Rows, outputs: Sequence[Output]) -> None:
     """Gives statistics by fold to the target encodings that were stored without them."""
     for layer in tracing.sublayers(model):
         if isinstance(layer, TargetEncoding) and layer.is_adapted and not layer.has_folds:
-            joint, task = joint_target(rows, tasks)
+            joint, task = joint_target(rows, outputs)
             x = tracing.values_reaching(model, rows.x, layer)
             layer.adapt_folds(feature_rows(replace(joint, x=x)), task)
 
 
-def joint_target(rows: Rows, tasks: Mapping[Any, Any]) -> tuple[Rows, str | None]:
+def joint_target(rows: Rows, outputs: Sequence[Output]) -> tuple[Rows, str | None]:
     """Returns rows with one target that stands for every output's, and its task."""
-    if not isinstance(rows.y, Mapping):
-        return rows.for_output(None), next(iter(tasks.values()))
+    given = [index for index, y in enumerate(rows.y) if y is not None] or [0]
+    if len(given) == 1:
+        return rows.for_output(given[0]), outputs[given[0]].task
     blocks = []
-    for name in rows.y:
-        own = rows.for_output(name)
+    for index in given:
+        own = rows.for_output(index)
         y = own.y[:, 0] if own.y.shape[1:] == (1,) else own.y
-        block = tree_targets(y, own.weight, tasks.get(name))
+        block = tree_targets(y, own.weight, outputs[index].task)
         blocks.append(block if own.weight is None else block * (own.weight > 0))
-    return replace(rows.for_output(None), y=np.vstack(blocks).T), "regression"
+    is_shared = all(np.array_equal(rows.weight[0], weight) for weight in rows.weight[1:])
+    joint = replace(rows, y=np.vstack(blocks).T, weight=rows.weight[0] if is_shared else None)
+    return joint, "regression"
 
 
 def forget_compiled_functions(model: keras.Model) -> None:
@@ -140,7 +141,7 @@ def forget_compiled_functions(model: keras.Model) -> None:
 
 def warn_about_constant_inputs(model: keras.Model, layers: list[Any], rows: Rows) -> None:
     """Warns of the constant columns, when a model is first fitted to its features."""
-    is_first = any(not getattr(layer, "reads_target", False) for layer in layers)
+    is_first = any(not isinstance(layer, TargetLayer) for layer in layers)
     if is_first or (layers and schema_of(model)):
         for array, labels in numerical_inputs(rows):
             columns = array.reshape(-1, array.shape[-1])
@@ -176,26 +177,48 @@ def numerical_inputs(rows: Rows) -> list[tuple[np.ndarray, Any]]:
     ]
 
 
-def _ends_with_targets(model: keras.Model, y: Any) -> dict[Any, OutputEnd]:
-    """Returns the outputs that `y` is for. One target must not rescale another's output."""
-    ends = {name: end for name, end in describe_outputs(model).items() if end.target_layers}
-    if isinstance(y, Mapping):
-        found = {name: ends[name] for name in y if name in ends}
-        left = [] if None not in ends else ends[None].target_layers
-    else:
-        is_subclassed = not getattr(model, "outputs", None)
-        if is_subclassed and ends and len(layers := ends[None].target_layers) > 1:
-            ends = {index: OutputEnd(target_layers=[one]) for index, one in enumerate(layers)}
-        if len(ends) <= 1:
-            return ends
-        found = {n: e for n, e in ends.items() if not all(t.is_adapted for t in e.target_layers)}
-        left = [t for end in found.values() for t in end.target_layers] if len(found) > 1 else []
-    if names := [layer.name for layer in left if not layer.is_adapted]:
-        raise ValueError(
-            f"The layers {names} each need their own target. Give a functional model `y` as a "
-            "dict with one entry an output, or call `adapt` on each layer."
-        )
-    return found
+def _adapt_to_target(layers: Sequence[TargetLayer], output: Output, rows: Rows) -> None:
+    """The readout goes first, since it shifts the target that the layers before it see."""
+    blank = np.zeros((len(rows), 1), np.float32)
+    for layer in sorted(layers, key=lambda one: not isinstance(one, Readout)):
+        y = rows.y
+        if y is not None and output.readout is not None and not isinstance(layer, Readout):
+            y = output.readout.encode(y)
+        layer.adapt_rows(layer.target_rows(feature_rows(Rows(blank, y, rows.weight))))
+
+
+def _give_target_to_one(rows: Rows, outputs: Sequence[Output]) -> Rows:
+    """One y for several outputs is for the one that needs a target. It must not rescale another."""
+    scaled = [index for index, output in enumerate(outputs) if output.target_layers]
+    if len(scaled) > 1:
+        scaled = [i for i in scaled if not all(one.is_adapted for one in outputs[i].target_layers)]
+    if len(scaled) > 1:
+        raise _own_targets_error([one for index in scaled for one in outputs[index].target_layers])
+    targets = [None] * len(outputs)
+    is_free = [not output.target_layers for output in outputs]
+    for index in scaled or np.flatnonzero(is_free)[:1]:
+        targets[index] = rows.y[0]
+    return replace(rows, y=targets)
+
+
+def _outputs_of_a_model_without_graph(
+    model: keras.Model, outputs: Sequence[Output], rows: Rows
+) -> list[Output]:
+    """Such a model does not show which output a layer ends, so one y serves just one layer."""
+    layers = [one for one in tracing.sublayers(model) if isinstance(one, TargetLayer)]
+    unadapted = [layer for layer in layers if not layer.is_adapted]
+    if len(unadapted) > 1 or (unadapted and len(flatten(rows.y)) > 1):
+        raise _own_targets_error(layers)
+    served = layers if len(layers) == len(flatten(rows.y)) == 1 else unadapted
+    return [replace(output, target_layers=tuple(served)) for output in outputs]
+
+
+def _own_targets_error(layers: Sequence[TargetLayer]) -> ValueError:
+    names = [layer.name for layer in layers if not layer.is_adapted]
+    return ValueError(
+        f"The layers {names} each need their own target. Give a functional model `y` as a "
+        "dict with one entry an output, or call `adapt` on each layer."
+    )
 
 
 def _do_without_training_mode(model: keras.Model, adapted: list[keras.layers.Layer]) -> None:

@@ -6,8 +6,9 @@ from typing import Any
 import keras
 
 from keras_numembed.layers.base import Tensor
+from keras_numembed.layers.output import Output
 from keras_numembed.models.inputs import schema_of, symbolic_inputs
-from keras_numembed.models.outputs import OutputEnd, describe_outputs, like_outputs, output_tensors
+from keras_numembed.models.outputs import describe_outputs, output_structure, pack, unpack
 from keras_numembed.models.table_model import TableModel
 
 
@@ -43,40 +44,44 @@ def ensemble(models: Iterable[keras.Model]) -> keras.Model:
         lambda tensor: keras.Input(batch_shape=tensor.shape, dtype=tensor.dtype, name=tensor.name),
         symbolic_inputs(first),
     )
-    ends, predictions = describe_outputs(first), {}
+    outputs, predictions = describe_outputs(first), {}
     for number, model in enumerate({id(model): model for model in members}.values(), 1):
+        by_name = {output.name: output for output in describe_outputs(model)}
+        tensors = dict(
+            zip(by_name, unpack(list(by_name.values()), output_structure(model)), strict=True)
+        )
         # Each is wrapped under a new name, since the builders give all their models the same one.
-        own, tensors = describe_outputs(model), output_tensors(model) or {}
         member = keras.Model(
-            symbolic_inputs(model), [tensors[n] for n in ends], name=f"member_{number}"
+            symbolic_inputs(model), [tensors[one.name] for one in outputs], name=f"member_{number}"
         )
-        predictions[id(model)] = {
-            name: _in_units_of(ends[name], own[name], output)
-            for name, output in zip(ends, keras.tree.flatten(member(inputs)), strict=True)
-        }
-    means = {
-        name: keras.layers.Average(name=_mean_name(first, name, number), dtype="float32")(
-            [predictions[id(model)][name] for model in members]
+        predictions[id(model)] = [
+            _in_units_of(output, by_name[output.name], x)
+            for output, x in zip(outputs, keras.tree.flatten(member(inputs)), strict=True)
+        ]
+    means = [
+        keras.layers.Average(name=_mean_name(output, index), dtype="float32")(
+            [predictions[id(model)][index] for model in members]
         )
-        for number, name in enumerate(ends, 1)
-    }
-    outputs = means.get(None) if None in means else like_outputs(first.output, means)
-    return TableModel.like(first, inputs, outputs, "ensemble")
+        for index, output in enumerate(outputs)
+    ]
+    is_tuple = isinstance(output_structure(first), tuple) and len(means) > 1
+    return TableModel.like(
+        first, inputs, tuple(means) if is_tuple else pack(outputs, means), "ensemble"
+    )
 
 
-def _mean_name(model: keras.Model, name: Any, number: int) -> str:
+def _mean_name(output: Output, index: int) -> str:
     """Outputs in a list are known by their layers' names."""
-    return "mean" if name is None else f"mean_{number}" if isinstance(model.output, dict) else name
+    return f"mean_{index + 1}" if output.is_in_dict else output.name or "mean"
 
 
 def _signature(model: keras.Model) -> Any:
-    tensors = output_tensors(model) or {}
     return model.input_shape, {
-        name or "output": (
-            tensors[name].shape,
-            "probabilities" if end.activation in ("sigmoid", "softmax") else "values",
+        output.name or "output": (
+            (None, *output.shape),
+            "probabilities" if output.link in ("sigmoid", "softmax") else "values",
         )
-        for name, end in describe_outputs(model).items()
+        for output in describe_outputs(model)
     }
 
 
@@ -85,13 +90,13 @@ def _encoding(model: keras.Model) -> Any:
     return schema and (schema.columns, schema.classes)
 
 
-def _in_units_of(first: OutputEnd, own: OutputEnd, x: Tensor) -> Tensor:
+def _in_units_of(first: Output, own: Output, x: Tensor) -> Tensor:
     """Members that saw other rows may have shifted a far target by other offsets."""
     if not (first.readout and own.readout and first.readout.is_adapted and own.readout.is_adapted):
         return x
     pairs = list(zip(own.readout.shifts, first.readout.shifts, strict=True))
-    if all(source == goal for source, goal in pairs):
+    if all(source == wanted for source, wanted in pairs):
         return x
-    scale = [source.scale / goal.scale for source, goal in pairs]
-    offset = [(source.offset - goal.offset) / goal.scale for source, goal in pairs]
+    scale = [source.scale / wanted.scale for source, wanted in pairs]
+    offset = [(source.offset - wanted.offset) / wanted.scale for source, wanted in pairs]
     return keras.layers.Rescaling(scale, offset, dtype="float32")(x)

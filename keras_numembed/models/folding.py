@@ -5,15 +5,15 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_numembed.layers.base import LinearMap, Piece, Tensor
+from keras_numembed.layers.base import BaseLayer, FeatureLayer, LinearMap, Piece, Tensor
 from keras_numembed.layers.blocks.folded_embedding import FoldedEmbedding
 
 
 def pieces_of(layer: Any) -> list[Piece]:
     """Returns an embedding's pieces, if one of them ends in a linear map."""
-    if not hasattr(layer, "linear_map"):
+    if not isinstance(layer, BaseLayer):
         return []
-    pieces = layer.pieces() if hasattr(layer, "pieces") else [Piece(layer, ())]
+    pieces = layer.pieces() if isinstance(layer, FeatureLayer) else [Piece(layer, ())]
     return pieces if any(piece.layer.linear_map() for piece in pieces) else []
 
 

@@ -5,8 +5,10 @@ from typing import Any, NamedTuple
 import keras
 import numpy as np
 
+from keras_numembed.internals import sublayers
 from keras_numembed.layers.base import Tensor, to_float64
-from keras_numembed.layers.tracing import sublayers
+from keras_numembed.layers.blocks.member_scaling import MemberScaling
+from keras_numembed.layers.blocks.monotone_dense import MonotoneDense
 from keras_numembed.models.folding import dense_term, fold, pieces_of
 from keras_numembed.models.inputs import symbolic_inputs
 from keras_numembed.models.table_model import TableModel
@@ -89,16 +91,14 @@ def _find_chain(model: keras.Model) -> _Chain:
 
     outputs = _replay(model, record).outputs
 
-    def only_reader(source: _Call | None, kind: type | str) -> _Call | None:
-        """`kind` is a class of Keras's, or an attribute that a layer of ours has."""
+    def only_reader(source: _Call | None, *kinds: type) -> _Call | None:
         tensor = source and source.outputs[0]
         readers = [call for call in calls for used in call.inputs if used is tensor]
         if source is None or len(readers) != 1 or any(tensor is output for output in outputs):
             return None
         layer = readers[0].layer
         is_shared = sum(call.layer in (source.layer, layer) for call in calls) > 2
-        fits = hasattr(layer, kind) if isinstance(kind, str) else type(layer) is kind
-        return readers[0] if fits and not is_shared else None
+        return readers[0] if type(layer) in kinds and not is_shared else None
 
     for start in calls:
         rank = len(start.outputs[0].shape)
@@ -107,9 +107,9 @@ def _find_chain(model: keras.Model) -> _Chain:
             continue
         flatten = start if is_flat else only_reader(start, keras.layers.Flatten)
         join = only_reader(flatten, keras.layers.Concatenate)
-        members = only_reader(join or flatten, "factors")
+        members = only_reader(join or flatten, MemberScaling)
         last = members or join or flatten
-        dense = only_reader(last, keras.layers.Dense) or only_reader(last, "effective_kernel")
+        dense = only_reader(last, keras.layers.Dense, MonotoneDense)
         if flatten and dense and (join is None or join.layer.axis in (1, -1)):
             parts = [t for t in join.inputs if t is not None] if join else flatten.outputs
             position = [part is flatten.outputs[0] for part in parts].index(True)
@@ -125,7 +125,9 @@ def _find_chain(model: keras.Model) -> _Chain:
 
 def _fused_dense(chain: _Chain, x: Tensor, parts: list[Tensor]) -> Tensor:
     dense, policy = chain.dense, chain.dense.dtype_policy
-    kernel = to_float64(getattr(dense, "effective_kernel", dense.kernel))
+    kernel = to_float64(
+        dense.effective_kernel if isinstance(dense, MonotoneDense) else dense.kernel
+    )
     bias = np.zeros(dense.units) if dense.bias is None else to_float64(dense.bias)
     if chain.members:  # Side by side: (inputs, members * units).
         factors = to_float64(chain.members.factors)
@@ -141,7 +143,7 @@ def _fused_dense(chain: _Chain, x: Tensor, parts: list[Tensor]) -> Tensor:
     x = keras.layers.Add(dtype=policy, name=f"{dense.name}_sum")(terms) if terms[1:] else terms[0]
     if chain.members:
         x = keras.layers.Reshape((len(factors), dense.units), dtype=policy)(x)
-    if not hasattr(dense, "activation_layers"):
+    if not isinstance(dense, MonotoneDense):
         return keras.layers.Activation(dense.activation, dtype=policy, name=dense.name)(x)
     for layer in dense.activation_layers():
         x = layer(x)

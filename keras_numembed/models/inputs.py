@@ -14,10 +14,26 @@ from keras_numembed.data.streams import is_stream
 from keras_numembed.layers.table_layer import TableLayer
 
 
+class TableReading:
+    """What a model knows of the tables that it takes.
+
+    Attributes:
+        schema: The `Schema` that it was built from, or None.
+        column_names: Without one, the training frame's names for each input, if it had any.
+    """
+
+    schema: Schema | None
+    column_names: list[list[str]] | None
+
+    def remember_columns(self, names: Sequence[Any] | None) -> None:
+        """Keeps the training frame's column names, so that a reordered one can be refused."""
+        if self.schema is None and names and any(names):
+            self.column_names = [list(map(str, own or ())) for own in names]
+
+
 def schema_of(model: Any) -> Schema | None:
     """Returns the schema by which a model reads raw tables, if it does."""
-    schema = getattr(model, "schema", None)
-    return schema if isinstance(schema, Schema) else None
+    return model.schema if isinstance(model, TableReading) else None
 
 
 def symbolic_inputs(model: keras.Model) -> Any:
@@ -30,8 +46,8 @@ def symbolic_inputs(model: keras.Model) -> Any:
 
 def is_dataset(model: keras.Model, x: Any, y: Any = None) -> bool:
     """Tells a stream of batches from arrays, which may be a list of one for each input."""
-    is_list = isinstance(x, list | tuple) and schema_of(model) is None
-    is_list = is_list and len(getattr(model, "inputs", None) or ()) == len(x) > 1
+    num_inputs = len(keras.tree.flatten(symbolic_inputs(model)))
+    is_list = isinstance(x, list | tuple) and schema_of(model) is None and len(x) == num_inputs > 1
     return is_stream(x, y) and not (is_list and all(hasattr(part, "shape") for part in x))
 
 
@@ -41,7 +57,8 @@ def read_inputs(model: keras.Model, x: Any, name: str = "x") -> Rows:
         return rows_of_columns(schema, schema.match(x, name))
     matches = _match_inputs(model, x, name)
     names = [column_names(value) for _, value, _ in matches]
-    check_column_order(getattr(model, "column_names", None), names, name)
+    if isinstance(model, TableReading):
+        check_column_order(model.column_names, names, name)
     for layer in model.layers[:2]:
         inner = layer.schema if isinstance(layer, TableLayer) else None
         if inner and any(names) and (inner.categorical or names[0] != list(inner.feature_names)):

@@ -1,6 +1,7 @@
 """The regression losses. Each is one row of `LOSSES`, and its formula."""
 
 import math
+import re
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -132,3 +133,19 @@ class TargetLoss(keras.losses.Loss):
             "tweedie_power": self.tweedie_power,
             "is_standardized": self.is_standardized,
         }
+
+
+class _ScopeName(str):
+    """An output's name, which prints in the letters that TensorFlow takes for a scope."""
+
+    def __str__(self) -> str:
+        return re.sub(
+            r"[^\w.-]", lambda c: "_" if c[0].isascii() else f"u{ord(c[0]):x}", self, flags=re.ASCII
+        )
+
+
+def with_loggable_names(losses: Any) -> Any:
+    """Keras names each output's loss after its key, and TensorFlow refuses a space or an accent."""
+    if not isinstance(losses, dict):
+        return losses
+    return {_ScopeName("".join(name)): loss for name, loss in losses.items()}

@@ -1,145 +1,155 @@
-"""What the end of a model says about each of its outputs."""
+"""Reading a model's outputs from its last layers, and moving values in and out of their order."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import keras
 from keras import layers
 
+from keras_numembed import internals
 from keras_numembed.arguments import TASKS, check_choice
+from keras_numembed.layers import tracing
 from keras_numembed.layers.base import Tensor
-from keras_numembed.layers.blocks.readout import Readout
-from keras_numembed.layers.tracing import sublayers
+from keras_numembed.layers.output import Output, OutputLayer, link_of
+from keras_numembed.layers.target_scaling import TargetLayer
 
 _SAME_VALUES = (layers.Dropout, layers.Flatten, layers.Identity, layers.Reshape)
-_TASKS = {"sigmoid": "binary", "softmax": "multiclass"}
+_TASK_OF_LINK = {"sigmoid": "binary", "softmax": "multiclass"}
 
 
-@dataclass(frozen=True)
-class OutputEnd:
-    """One output's last layers. A subclassed model shows none."""
-
-    activation: str | None = None
-    """ "sigmoid", "softmax" or "linear", if the model shows which."""
-    loss_name: str | None = None
-    """The regression loss that the head was built for."""
-    tweedie_power: float = 1.5
-    readout: Readout | None = None
-    blend: Any = None
-    """The layer whose members' shares are fitted to validation rows."""
-    members: Any = None
-    """The layer whose mean of TabM's members is the output."""
-    target_layers: list[Any] = field(default_factory=list)
-    """The layers that adapt on this output's target."""
-
-    @property
-    def has_quantiles(self) -> bool:
-        """Whether the output is one target's quantiles."""
-        return self.readout is not None and self.readout.has_quantiles
-
-    def task(self, given: str | None = None) -> str | None:
-        """Returns the task that was given or that the end implies. They must agree."""
-        check_choice("task", given, (*TASKS, None))
-        if self.loss_name is None:
-            return given or _TASKS.get(self.activation or "")
-        if given not in (None, "regression"):
-            raise ValueError(f"The model was built for regression. Received: task={given!r}")
-        return "regression"
+def has_graph(model: Any) -> bool:
+    """Tells whether a model declares its inputs and outputs, as a subclassed one does not."""
+    return isinstance(model, keras.Model) and bool(getattr(model, "outputs", None))
 
 
-def output_tensors(model: keras.Model) -> dict[Any, Tensor] | None:
-    """Returns each output by name, or a lone one under None. A subclassed model declares none."""
-    if not getattr(model, "outputs", None):
-        return None
-    structure = model.outputs if isinstance(model, keras.Sequential) else model.output
-    return by_name(structure, [tensor._keras_history[0].name for tensor in model.outputs])
+def output_structure(model: keras.Model) -> Any:
+    """Returns a graph's symbolic outputs, in the structure that the model gives them."""
+    return model.outputs[0] if isinstance(model, keras.Sequential) else model.output
 
 
-def by_name(outputs: Any, names: Any = None) -> dict[Any, Any]:
-    """Returns a model's outputs, in any structure, as a dict. A lone one is under None."""
-    if isinstance(outputs, Mapping):
-        return dict(outputs)
-    flat = list(outputs) if isinstance(outputs, list | tuple) else [outputs]
-    if len(flat) == 1:
-        return {None: flat[0]}
-    if names is None or len(set(names)) < len(flat):
-        names = [f"output_{number}" for number in range(1, len(flat) + 1)]
-    return dict(zip(names, flat, strict=True))
+def describe_outputs(model: keras.Model, x: Any = None) -> list[Output]:
+    """Returns what each output means. A model with no graph is run on x, which builds it."""
+    values = None if has_graph(model) or x is None else tracing.dry_run(model, x)
+    if has_graph(model):
+        structure = output_structure(model)
+        tensors = _in_order(structure)
+        names = [internals.source_of(tensor).operation.name for tensor in tensors]
+        return [
+            replace(
+                _describe(_last_operations(tensor), blank),
+                target_layers=_target_layers(_ancestors(tensor)),
+            )
+            for blank, tensor in zip(_blank_outputs(structure, names), tensors, strict=True)
+        ]
+    outputs = [Output()] if values is None else _blank_outputs(values, [])
+    return [_describe(_last_layers(model), output) for output in outputs]
 
 
-def like_outputs(structure: Any, values: Mapping[Any, Any]) -> Any:
-    """Undoes `by_name`, for values in the same order."""
+def task_of(output: Output, given: str | None = None) -> str | None:
+    """Returns the task that was given, or else the one that the last layers imply."""
+    check_choice("task", given, (*TASKS, None))
+    if output.task == "regression" and given not in (None, "regression"):
+        raise ValueError(f"The model was built for regression. Received: task={given!r}")
+    return given or output.task or _TASK_OF_LINK.get(output.link or "")
+
+
+def pack(outputs: Sequence[Output], values: Sequence[Any]) -> Any:
+    """Returns one value an output as Keras takes them: alone, in a dict or in a list."""
+    if outputs[0].is_in_dict:
+        return {output.name: value for output, value in zip(outputs, values, strict=True)}
+    return values[0] if len(values) == 1 else list(values)
+
+
+def unpack(outputs: Sequence[Output], structure: Any) -> list[Any]:
+    """Lists what a model has given, in the order of `outputs`."""
     if isinstance(structure, Mapping):
-        return dict(values)
-    return values[None] if None in values else type(structure)(values.values())
+        return [structure[output.name] for output in outputs]
+    return _in_order(structure)
 
 
-def describe_outputs(model: keras.Model) -> dict[Any, OutputEnd]:
-    """Returns the end of each output, keyed as in `output_tensors`."""
-    tensors = output_tensors(model)
-    if tensors is None:  # A Sequential that is not built yet still lists its layers.
-        return {None: _describe(_sequential_path(model), sublayers(model))}
-    return {name: _describe(_path(one), _ancestors(one)) for name, one in tensors.items()}
+def _in_order(structure: Any) -> list[Any]:
+    if isinstance(structure, Mapping):
+        return list(structure.values())
+    return list(structure) if isinstance(structure, list | tuple) else [structure]
 
 
-def _history(tensor: Tensor) -> tuple[Any, Any, int]:
-    operation, node, index = tensor._keras_history  # Keras has no public way to ask.
-    return operation, operation._inbound_nodes[node], index
+def _blank_outputs(structure: Any, layer_names: Sequence[str]) -> list[Output]:
+    """Names the outputs as Keras does: by their keys, or else by their layers."""
+    tensors, is_dict = _in_order(structure), isinstance(structure, Mapping)
+    names: Sequence[str | None] = layer_names
+    if is_dict:
+        names = list(structure)
+    elif len(tensors) == 1:
+        names = [None]
+    elif len(set(layer_names)) < len(tensors):
+        names = [f"output_{number}" for number in range(1, len(tensors) + 1)]
+    return [
+        Output(name, tuple(tensor.shape[1:]), is_in_dict=is_dict)
+        for name, tensor in zip(names, tensors, strict=True)
+    ]
 
 
-def _passes_on(operation: Any) -> bool:
-    flags = (getattr(operation, name, False) for name in ("keeps_values", "averages_members"))
-    return isinstance(operation, (*_SAME_VALUES, layers.Average)) or any(flags)
+def _describe(last_first: Sequence[Any], output: Output) -> Output:
+    """Passes the description through a model's last operations, in the order in which they run."""
+    for operation in reversed(last_first):
+        if isinstance(operation, OutputLayer):
+            output = operation.describe_output(output)
+        elif isinstance(operation, layers.Average):
+            output = replace(output, members=None)
+        elif not isinstance(operation, _SAME_VALUES):
+            output = output.after(_guess_link(operation))
+    return output
 
 
-def _path(tensor: Tensor) -> list[Any]:
-    """Lists the operations back from an output, to the first that changes the kind of value."""
-    operation, node, index = _history(tensor)
-    if getattr(operation, "outputs", None):
-        return _path(operation.outputs[index])
-    return [operation, *(_path(node.input_tensors[0]) if _passes_on(operation) else ())]
+def _guess_link(operation: Any) -> str | None:
+    """The only guess about an output, for one that ends in a layer or function that is not ours."""
+    if isinstance(operation, layers.Softmax):
+        return "softmax"
+    if isinstance(operation, layers.Layer):
+        return link_of(getattr(operation, "activation", None))
+    return internals.link_of_operation(operation)
 
 
-def _sequential_path(model: Any) -> list[Any]:
-    path: list[Any] = []
-    for layer in reversed(model.layers if isinstance(model, keras.Sequential) else [model]):
-        if getattr(layer, "outputs", None):
-            return path + _path(layer.outputs[0])
-        path += _sequential_path(layer) if isinstance(layer, keras.Sequential) else [layer]
-        if path and not _passes_on(path[-1]):
+def _depends_on_input(operation: Any) -> bool:
+    return isinstance(operation, (OutputLayer, layers.Average, *_SAME_VALUES))
+
+
+def _last_operations(tensor: Tensor) -> list[Any]:
+    """Lists the operations back from an output, as far as they bear on its meaning."""
+    operation, inputs, index = internals.source_of(tensor)
+    if has_graph(operation):
+        return _last_operations(operation.outputs[index])
+    return [operation, *(_last_operations(inputs[0]) if _depends_on_input(operation) else ())]
+
+
+def _last_layers(model: keras.Model) -> list[Any]:
+    """The same for a model with no graph. A Sequential that is not built still lists its layers."""
+    found: list[Any] = []
+    for layer in reversed(model.layers) if isinstance(model, keras.Sequential) else ():
+        if has_graph(layer):
+            return found + _last_operations(layer.outputs[0])
+        found += _last_layers(layer) if isinstance(layer, keras.Sequential) else [layer]
+        if found and not _depends_on_input(found[-1]):
             break
-    return path
-
-
-def _ancestors(tensor: Tensor) -> list[Any]:
-    found, pending, seen = [], [tensor], set()
-    while pending:
-        if id(tensor := pending.pop()) not in seen:
-            seen.add(id(tensor))
-            operation, node, index = _history(tensor)
-            pending += node.input_tensors
-            if getattr(operation, "outputs", None):
-                pending.append(operation.outputs[index])
-            elif isinstance(operation, layers.Layer):
-                found += sublayers(operation)
     return found
 
 
-def _describe(path: list[Any], ancestors: list[Any]) -> OutputEnd:
-    last = path[-1] if path else None
-    # A layer with an activation, or else an operation such as `keras.ops.sigmoid`.
-    name = getattr(getattr(last, "activation", type(last)), "__name__", "").lower()
-    return OutputEnd(
-        name if name in (*_TASKS, "linear") else None,
-        getattr(last, "loss_name", None),
-        getattr(last, "tweedie_power", 1.5),
-        next((layer for layer in path if hasattr(layer, "decoding")), None),
-        next((layer for layer in path if hasattr(layer, "blend")), None)
-        if not any(isinstance(one, layers.Average) for one in path)
-        else None,
-        next((layer for layer in path if hasattr(layer, "take_members")), None)
-        if not any(isinstance(one, layers.Average) for one in path)
-        else None,
-        list({id(one): one for one in ancestors if getattr(one, "reads_target", False)}.values()),
-    )
+def _ancestors(tensor: Tensor) -> list[keras.layers.Layer]:
+    found, pending, seen = [], [tensor], set()
+    while pending:
+        tensor = pending.pop()
+        if id(tensor) in seen:
+            continue
+        seen.add(id(tensor))
+        operation, inputs, index = internals.source_of(tensor)
+        pending += inputs
+        if has_graph(operation):
+            pending.append(operation.outputs[index])
+        elif isinstance(operation, layers.Layer):
+            found += internals.sublayers(operation)
+    return found
+
+
+def _target_layers(candidates: Sequence[keras.layers.Layer]) -> tuple[TargetLayer, ...]:
+    return tuple({id(one): one for one in candidates if isinstance(one, TargetLayer)}.values())

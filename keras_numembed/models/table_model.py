@@ -1,29 +1,34 @@
 """The functional model that the builders return."""
 
 import functools
-import inspect
 import math
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import keras
 import numpy as np
 
-from keras_numembed.backends import compile_forward, map_overlapping, with_loggable_names
+from keras_numembed.data.labels import read_class_weight
 from keras_numembed.data.rows import Rows, map_arrays
 from keras_numembed.data.schema import Schema
 from keras_numembed.data.streams import is_repeatable, iterate_batches
+from keras_numembed.internals import is_called_by_fit
 from keras_numembed.layers import tracing
 from keras_numembed.layers.adaptive import AdaptiveLayer
 from keras_numembed.layers.base import register
+from keras_numembed.layers.output import Output
 from keras_numembed.models.adaptation import adapt_missing_folds
-from keras_numembed.models.examples import read_examples, shift_targets
+from keras_numembed.models.batches import Batches, stream_reader
+from keras_numembed.models.examples import Reader
 from keras_numembed.models.export import export_raw
-from keras_numembed.models.inputs import is_dataset, read_inputs
-from keras_numembed.models.outputs import by_name, describe_outputs
-from keras_numembed.models.stream_batches import EncodedStream
+from keras_numembed.models.forward import Forward, map_overlapping
+from keras_numembed.models.inputs import TableReading, is_dataset, read_inputs
+from keras_numembed.models.losses import with_loggable_names
+from keras_numembed.models.outputs import describe_outputs, pack, task_of, unpack
 
 # A batch is padded to one of two sizes. So few shapes are compiled, and within a size no row's
 # rounding depends on the others.
@@ -42,7 +47,7 @@ def _like_functional(init: Callable[..., None]) -> Callable[..., None]:
 
 
 @register
-class TableModel(keras.Model):
+class TableModel(keras.Model, TableReading):
     """A functional model that reads its input as `train` does. Every builder returns one.
 
     With a schema, `fit`, `evaluate`, `predict` and their `on_batch` forms take a raw table, by
@@ -67,7 +72,7 @@ class TableModel(keras.Model):
     ) -> None:
         super().__init__(inputs, outputs, name=name, **kwargs)
         self.schema = schema
-        self.column_names: Any = None
+        self.column_names = None
 
     @classmethod
     def like(cls, model: keras.Model, inputs: Any, outputs: Any, name: str) -> keras.Model:
@@ -77,11 +82,6 @@ class TableModel(keras.Model):
         result = cls(inputs, outputs, name, schema=model.schema)
         result.remember_columns(model.column_names)
         return result
-
-    def remember_columns(self, names: Any) -> None:
-        """Keeps the training frame's column names, so that a reordered one can be refused."""
-        if self.schema is None and names and any(names):
-            self.column_names = [list(map(str, own or ())) for own in names]
 
     def compile(
         self, optimizer: Any = "rmsprop", loss: Any = None, *args: Any, **kwargs: Any
@@ -94,45 +94,108 @@ class TableModel(keras.Model):
         if self.optimizer is not None:
             self.optimizer.build(self.trainable_variables)
 
-    def fit(self, *args: Any, **kwargs: Any) -> keras.callbacks.History:
+    def fit(
+        self,
+        x: Any = None,
+        y: Any = None,
+        batch_size: int | None = None,
+        epochs: int = 1,
+        verbose: Any = "auto",
+        callbacks: Any = None,
+        validation_split: float = 0.0,
+        validation_data: Any = None,
+        shuffle: bool = True,
+        class_weight: Any = None,
+        sample_weight: Any = None,
+        initial_epoch: int = 0,
+        steps_per_epoch: int | None = None,
+        *args: Any,
+        **kwargs: Any,
+    ) -> keras.callbacks.History:
         """As in Keras. Call `adapt` first, or use `train`, which does both."""
-        given = _bind(super().fit, args, kwargs)
-        if not getattr(given.get("x"), "is_encoded", False):
-            given = self._encode_arguments(given, given.get("steps_per_epoch"))
-            if self.schema and given.get("y") is not None:
-                tasks = {name: target.task for name, target in self.schema.outputs}
-                adapt_missing_folds(self, Rows(given["x"], given["y"]), tasks or {None: None})
-            if (held_out := given.get("validation_data")) is not None:
-                is_parts = isinstance(held_out, tuple | list) and not isinstance(held_out[0], tuple)
-                parts = self._encode(*held_out) if is_parts else self._encode_stream(held_out)
-                given["validation_data"] = parts
-            if (
-                given.get("class_weight")
-                and self.schema
-                and (target := self.schema.targets.get(None))
-            ):
-                codes = {label: code for code, label in enumerate(target.classes)}
-                weights = given["class_weight"].items()
-                given["class_weight"] = {codes.get(label, label): one for label, one in weights}
-        return super().fit(**given)
+        x, y, sample_weight = self.encode(x, y, sample_weight, steps_per_epoch)
+        if self.schema and y is not None:
+            outputs = [replace(one, task=task_of(one)) for one in describe_outputs(self)]
+            targets = [y.get(one.name) for one in outputs] if isinstance(y, dict) else [y]
+            adapt_missing_folds(self, Rows(x, targets, [None] * len(targets)), outputs)
+        if class_weight is not None:
+            class_weight = self._by_code(class_weight, y, sample_weight)
+        if isinstance(validation_data, tuple | list) and not isinstance(validation_data[0], tuple):
+            validation_data = self.encode(*validation_data)
+        elif validation_data is not None:
+            validation_data = self.encode(validation_data)[0]
+        return super().fit(
+            x,
+            y,
+            batch_size,
+            epochs,
+            verbose,
+            callbacks,
+            validation_split,
+            validation_data,
+            shuffle and not isinstance(x, Batches),
+            class_weight,
+            sample_weight,
+            initial_epoch,
+            steps_per_epoch,
+            *args,
+            **kwargs,
+        )
 
-    def evaluate(self, *args: Any, **kwargs: Any) -> Any:
+    def evaluate(
+        self,
+        x: Any = None,
+        y: Any = None,
+        batch_size: int | None = None,
+        verbose: Any = "auto",
+        sample_weight: Any = None,
+        steps: int | None = None,
+        *args: Any,
+        **kwargs: Any,
+    ) -> Any:
         """As in Keras."""
-        given = _bind(super().evaluate, args, kwargs)
-        is_from_fit = "_use_cached_eval_dataset" in given
-        if not is_from_fit and not getattr(given.get("x"), "is_encoded", False):
-            given = self._encode_arguments(given, given.get("steps"))
-        return super().evaluate(**given)
+        if not is_called_by_fit(kwargs):
+            x, y, sample_weight = self.encode(x, y, sample_weight, steps)
+        return super().evaluate(x, y, batch_size, verbose, sample_weight, steps, *args, **kwargs)
 
-    def train_on_batch(self, *args: Any, **kwargs: Any) -> Any:
+    def train_on_batch(
+        self,
+        x: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        class_weight: Any = None,
+        return_dict: bool = False,
+    ) -> Any:
         """As in Keras."""
-        given = _bind(super().train_on_batch, args, kwargs)
-        return super().train_on_batch(**self._encode_arguments(given, None))
+        x, y, sample_weight = self.encode(x, y, sample_weight)
+        if class_weight is not None:
+            class_weight = self._by_code(class_weight, y, sample_weight)
+        return super().train_on_batch(x, y, sample_weight, class_weight, return_dict)
 
-    def test_on_batch(self, *args: Any, **kwargs: Any) -> Any:
+    def test_on_batch(
+        self, x: Any, y: Any = None, sample_weight: Any = None, return_dict: bool = False
+    ) -> Any:
         """As in Keras."""
-        given = _bind(super().test_on_batch, args, kwargs)
-        return super().test_on_batch(**self._encode_arguments(given, None))
+        return super().test_on_batch(*self.encode(x, y, sample_weight), return_dict)
+
+    def encode(
+        self, x: Any, y: Any = None, sample_weight: Any = None, steps: int | None = None
+    ) -> tuple[Any, Any, Any]:
+        """Returns x, y and the weights as the graph takes them. A stream comes back as x."""
+        if is_dataset(self, x, y):
+            return self._encode_stream(x, steps), y, sample_weight
+        if self.schema is None and not isinstance(y, Mapping):
+            return read_inputs(self, x).x, y, sample_weight
+        reader = Reader(self)
+        rows = reader.read(x, y, sample_weight)
+        if len(rows.y) < len(reader.outputs):
+            names = [output.name for output in reader.outputs]
+            raise ValueError(f"`y` must be a dict with the outputs {names}. Received: one array")
+        targets = [
+            output.readout.encode(one) if output.readout and one is not None else one
+            for output, one in zip(reader.outputs, rows.y, strict=True)
+        ]
+        return rows.x, *(_pack_given(reader.outputs, part) for part in (targets, rows.weight))
 
     def predict(
         self,
@@ -161,8 +224,7 @@ class TableModel(keras.Model):
 
     def check_levels(self, levels: Any) -> None:
         """Raises if quantiles are asked of a model that has none."""
-        ends = describe_outputs(self).values()
-        if levels is not None and not any(end.has_quantiles for end in ends):
+        if levels is not None and not any(one.has_quantiles for one in describe_outputs(self)):
             raise ValueError("Quantiles need a model that was built with `loss='quantile'`.")
 
     def run_rows(self, rows: Rows) -> Any:
@@ -171,11 +233,14 @@ class TableModel(keras.Model):
 
     def decode(self, outputs: Any, levels: Any = None) -> Any:
         """Turns the graph's outputs into predictions."""
-        ends, named = describe_outputs(self), by_name(outputs)
-        for name, end in ends.items():
-            if end.readout is not None:
-                named[name] = end.readout.decode(named[name], levels)
-        return named.get(None, named)
+        described = describe_outputs(self)
+        values = [
+            output.readout.decode(one, levels) if output.readout else one
+            for output, one in zip(described, unpack(described, outputs), strict=True)
+        ]
+        if described[0].name is None:
+            return values[0]
+        return {output.name: one for output, one in zip(described, values, strict=True)}
 
     def export(
         self,
@@ -197,7 +262,7 @@ class TableModel(keras.Model):
             *args, **kwargs: Keras's other arguments, such as `verbose`.
         """
         self.check_levels(levels)
-        if self.schema or any(end.readout for end in describe_outputs(self).values()):
+        if self.schema or any(output.readout for output in describe_outputs(self)):
             export_raw(self, filepath, format, levels, *args, **kwargs)
         else:
             self(keras.tree.map_structure(_one_row, self.input))  # Keras wants it called first.
@@ -205,7 +270,7 @@ class TableModel(keras.Model):
 
     def set_weights(self, weights: Sequence[Any]) -> None:
         """As in Keras. It also takes a list from 0.2.0, whose models had a few weights less."""
-        absent = {}
+        absent: dict[int, np.ndarray] = {}
         for layer in tracing.sublayers(self):
             if isinstance(layer, AdaptiveLayer):
                 values = layer.state_absent_from_old_files()
@@ -237,12 +302,11 @@ class TableModel(keras.Model):
 
     def _forward(self) -> Callable[[Any], Any]:
         with _COMPILING:
-            if getattr(self.predict_function, "is_ours", False) is False:
+            if not isinstance(self.predict_function, Forward):
                 for layer in tracing.adaptable_layers(self):
-                    if hasattr(layer, "require_adapted"):
+                    if isinstance(layer, AdaptiveLayer):
                         layer.require_adapted()
-                forward: Any = compile_forward(self)
-                forward.is_ours, self.predict_function = True, forward
+                self.predict_function = Forward(self)
             return self.predict_function
 
     def _run(self, x: Any, size: int | None, steps: int | None, hooks: Any, verbose: Any) -> Any:
@@ -278,35 +342,39 @@ class TableModel(keras.Model):
             raise ValueError("`x` must have at least one row. Received: an empty dataset")
         return map_arrays(lambda *parts: np.concatenate(parts), *outputs)
 
-    def _encode_arguments(self, given: dict[str, Any], steps: int | None) -> dict[str, Any]:
-        x, y, weight = (given.get(name) for name in ("x", "y", "sample_weight"))
-        if is_dataset(self, x, y):
-            return {**given, "x": self._encode_stream(x, steps)}
-        return given | dict(
-            zip(("x", "y", "sample_weight"), self._encode(x, y, weight), strict=False)
-        )
+    def _by_code(self, class_weight: Any, y: Any, weight: Any) -> Any:
+        """Returns `class_weight` as Keras takes it."""
+        target = self.schema and self.schema.targets.get(None)
+        if not target or target.task not in ("binary", "multiclass"):
+            return class_weight
+        codes = None if y is None or y.size > len(y) else y.ravel().astype(np.intp)
+        return dict(enumerate(read_class_weight(class_weight, target.classes, codes, weight)))
 
-    def _encode(self, x: Any, y: Any = None, weight: Any = None) -> tuple[Any, ...]:
-        if self.schema is None and not isinstance(y, Mapping):
-            return read_inputs(self, x).x, y, weight
-        rows = read_examples(self, x, y, weight)
-        y, weight = map_arrays(
-            lambda part: part.astype(np.float32),
-            (shift_targets(rows.y, describe_outputs(self)), rows.weight),
-        )
-        return (rows.x, y) if weight is None else (rows.x, y, weight)
-
-    def _encode_stream(self, stream: Any, steps: int | None = None) -> Any:
+    def _encode_stream(self, stream: Any, steps: int | None) -> Any:
         if self.schema is None:
             return stream
+
+        def encode(*batch: Any) -> Iterator[tuple[Any, ...]]:
+            x, y, weight = self.encode(*batch)
+            yield (x, y) if weight is None else (x, y, weight)
+
         if not is_repeatable(stream):
-            return (self._encode(*batch) for batch in iterate_batches(stream, 2**62))
-        return EncodedStream(stream, self._encode, steps)
+            return (one for batch in iterate_batches(stream, sys.maxsize) for one in encode(*batch))
+        count = sum(1 for _ in iterate_batches(stream, None)) if steps is None else None
+        return Batches(stream_reader(stream, encode, is_continuous=count is None), count)
 
 
-def _bind(method: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
-    """Returns all of a call's arguments by name."""
-    return dict(zip(inspect.signature(method).parameters, args, strict=False)) | kwargs
+def taking_encoded_rows(model: keras.Model) -> Any:
+    """Returns the model with Keras's own `fit` and `evaluate`, which encode nothing."""
+    return super(TableModel, model) if isinstance(model, TableModel) else model
+
+
+def _pack_given(outputs: Sequence[Output], arrays: Sequence[np.ndarray | None]) -> Any:
+    """Returns targets or weights in float32, leaving out the outputs that have none."""
+    given = [(output, one) for output, one in zip(outputs, arrays, strict=True) if one is not None]
+    if not given:
+        return None
+    return pack([output for output, _ in given], [one.astype(np.float32) for _, one in given])
 
 
 def _one_row(tensor: Any) -> Any:

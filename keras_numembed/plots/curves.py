@@ -8,10 +8,10 @@ import keras
 import numpy as np
 
 from keras_numembed.arguments import check_count
+from keras_numembed.internals import sublayers
 from keras_numembed.layers.bin_encoding import BinEncoding
 from keras_numembed.layers.fourier_features import FourierFeatures
 from keras_numembed.layers.nlinear import NLinear
-from keras_numembed.layers.tracing import sublayers
 from keras_numembed.plots import canvas
 from keras_numembed.plots.feature_axes import feature_panels
 from keras_numembed.plots.probe import EmbeddingProbe, binned_part, through

@@ -15,8 +15,9 @@ from keras_numembed.layers import tracing
 from keras_numembed.layers.base import Piece
 from keras_numembed.layers.binned import BinnedLayer
 from keras_numembed.layers.table_features import TableFeatures
+from keras_numembed.layers.table_layer import TableLayer
 from keras_numembed.models.inputs import schema_of, symbolic_inputs
-from keras_numembed.models.outputs import describe_outputs
+from keras_numembed.models.outputs import describe_outputs, task_of
 
 _TAIL, _TAIL_SCORE = 0.005, 2.576  # A long tail would squeeze the rest into a corner.
 _FAR = np.float32(1e30)
@@ -39,8 +40,8 @@ class EmbeddingProbe:
             source = source.table_model_
         self.layer = _first_embedding(source)
         self.model = source if isinstance(source, keras.Model) else None
-        end = describe_outputs(self.model).get(None) if self.model else None
-        self.task = end.task() if end else None
+        outputs = describe_outputs(self.model) if self.model else []
+        self.task = task_of(outputs[0]) if len(outputs) == 1 else None
         # A `TableFeatures` holds a graph like a builder's.
         holder = next((one for one in tracing.sublayers(source) if _holds(one, self.layer)), None)
         self.model = holder.graph if holder else self.model
@@ -54,7 +55,7 @@ class EmbeddingProbe:
         if holder and isinstance(x, np.ndarray):
             self._use_schema(holder.schema, None)
             x = x[:, list(holder.number_columns)]
-        elif schema := schema_of(holder or source) or schema_of(self.layer):
+        elif schema := _schema_of(holder or source) or _schema_of(self.layer):
             x = self._use_schema(schema, x)
         x = x["numerical"] if isinstance(x, Mapping) and "numerical" in x else x
         self.x, count = None if x is None else read_features(x), len(self.positions)
@@ -109,7 +110,7 @@ class EmbeddingProbe:
     def normalized(self, raw: np.ndarray) -> np.ndarray:
         """Returns the values in which the edges are: after any normaliser inside the layer too."""
         values = self.reaching(raw)
-        if schema_of(self.layer) is None:
+        if _schema_of(self.layer) is None:
             return values
         return keras.ops.convert_to_numpy(
             through(self.layer.preparation(), values[:, self.positions])
@@ -153,7 +154,7 @@ class EmbeddingProbe:
     def _use_schema(self, schema: Schema, x: Any) -> Any:
         """Finds the numerical features among the inputs, and returns x encoded."""
         self.features = schema.numerical
-        if schema is schema_of(self.layer):
+        if schema is _schema_of(self.layer):
             self.positions = [i for i, one in enumerate(schema.features) if not one.cardinality]
             self._columns = self.positions
             return x if x is None or isinstance(x, np.ndarray) else schema.transform(x)
@@ -213,6 +214,10 @@ def through(layers: Sequence[Any], values: Any) -> Any:
     for layer in layers:
         values = layer(values)
     return values
+
+
+def _schema_of(source: Any) -> Schema | None:
+    return source.schema if isinstance(source, TableLayer) else schema_of(source)
 
 
 def _holds(layer: Any, embedding: Any) -> bool:

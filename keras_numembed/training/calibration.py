@@ -8,8 +8,13 @@ from scipy.optimize import minimize
 
 from keras_numembed.backends import as_one_graph
 from keras_numembed.data.rows import Rows
+from keras_numembed.layers.blocks.member_blend import MemberBlend
 from keras_numembed.layers.tracing import values_reaching
-from keras_numembed.training.objective import Objective
+from keras_numembed.models.batches import Batches
+from keras_numembed.models.table_model import taking_encoded_rows
+from keras_numembed.training.callbacks import EarlyStopping
+from keras_numembed.training.objective import Objective, make_loss
+from keras_numembed.training.targets import encode_target
 
 _MAX_VALUES = 2_000_000
 # Normal priors on the logarithms, of deviation 1 and 1/4.
@@ -19,37 +24,56 @@ _NUDGE = 0.01  # The loss is float32.
 
 def bound_members(objective: Objective, training: Rows) -> None:
     """Gives each regression output's `MemberBlend` the range of its target."""
-    for name, goal in objective.goals.items():
-        if goal.end.blend is not None and goal.task == "regression" and goal.form == "plain":
-            goal.end.blend.set_range(goal.encode(training.for_output(name).y, "y"))
+    for output, y in zip(objective.outputs, training.y, strict=True):
+        is_plain = output.task == "regression" and output.target_form == "plain"
+        if is_plain and isinstance(output.members, MemberBlend):
+            output.members.cover_range(encode_target(output, y))
+
+
+def blend_if_better(
+    model: keras.Model, objective: Objective, rows: Rows, batches: Batches, stopping: EarlyStopping
+) -> dict[str, float]:
+    """Fits the members' shares, if that betters the score. Returns the scores that changed."""
+    blends = [one.members for one in objective.outputs if isinstance(one.members, MemberBlend)]
+    if not blends or stopping.diverged_at is not None:
+        return {}
+    before = [layer.get_weights() for layer in blends]
+    blend_members(model, objective, rows)
+    scores = taking_encoded_rows(model).evaluate(batches.for_backend(), return_dict=True, verbose=0)
+    logs = {f"val_{name}": score for name, score in scores.items()}
+    stopping.add_alias(logs)
+    if stopping.is_new_best(logs):
+        return logs
+    for layer, weights in zip(blends, before, strict=True):
+        layer.set_weights(weights)
+    return {}
 
 
 def blend_members(model: keras.Model, objective: Objective, validation: Rows) -> None:
     """Fits each output's `MemberBlend` to its loss."""
-    blends = {n: goal for n, goal in objective.goals.items() if goal.end.blend is not None}
-    for name, goal in blends.items():
-        layer, own = goal.end.blend, validation.for_output(name)
-        count = layer.log_shares.shape[0]
-        own = own.take(slice(None, None, len(own) * count * goal.units // _MAX_VALUES + 1))
-        y = goal.encode(own.y, "validation y")
-        loss = goal.make_loss(y if goal.kind else None, own.weight, is_alone=False)
-        members = keras.ops.convert_to_numpy(layer.bound(values_reaching(model, own.x, layer)))
-        shares, sharpness = _fit(layer, members, y, own.weight, loss)
+    for index, output in enumerate(objective.outputs):
+        if not isinstance(layer := output.members, MemberBlend):
+            continue
+        values = len(validation) * layer.log_shares.shape[0] * output.units
+        rows = validation.for_output(index).take(slice(None, None, values // _MAX_VALUES + 1))
+        members = keras.ops.convert_to_numpy(layer.bound(values_reaching(model, rows.x, layer)))
+        loss = make_loss(output, rows, is_alone=False)
+        shares, sharpness = _fit(layer, members, encode_target(output, rows.y), rows.weight, loss)
         layer.log_shares.assign(shares)
         layer.log_sharpness.assign(sharpness)
 
 
 def calibrate_quantiles(model: keras.Model, objective: Objective, validation: Rows) -> None:
     """Makes each quantile cover its share of the validation rows."""
-    for name, goal in objective.goals.items():
-        if goal.end.has_quantiles and (readout := goal.end.readout):
-            own = validation.for_output(name)
-            outputs = keras.ops.convert_to_numpy(readout(values_reaching(model, own.x, readout)))
-            readout.calibrate(outputs, readout.encode(own.y), own.weight)
+    for index, output in enumerate(objective.outputs):
+        if output.has_quantiles and (readout := output.readout):
+            rows = validation.for_output(index)
+            quantiles = keras.ops.convert_to_numpy(readout(values_reaching(model, rows.x, readout)))
+            readout.calibrate(quantiles, readout.encode(rows.y), rows.weight)
 
 
 def _fit(
-    layer: Any, members: np.ndarray, y: np.ndarray, weight: Any, loss: Any
+    layer: MemberBlend, members: np.ndarray, y: np.ndarray, weight: Any, loss: Any
 ) -> list[np.ndarray]:
     """Returns the weights of greatest posterior probability. Few rows move them little."""
     loss = keras.losses.get(loss)

@@ -1,6 +1,7 @@
 """The callbacks that `train` adds to `fit`."""
 
 import math
+import sys
 import time
 from typing import Any
 
@@ -8,8 +9,10 @@ import keras
 
 from keras_numembed.training.metrics import find_name
 
+Logs = dict[str, float]
 
-class TrainingHistory(keras.callbacks.History):
+
+class History(keras.callbacks.History):
     """Keras's `History`, and the scores of the model as `train` left it.
 
     Attributes:
@@ -21,56 +24,67 @@ class TrainingHistory(keras.callbacks.History):
         self.final_scores: dict[str, float] = {}
 
     def logs_of(self, epoch: int) -> dict[str, float]:
-        """Returns one epoch's entries."""
+        """Returns one epoch's entries, if it was run."""
+        if epoch not in self.epoch:
+            return {}
         index = self.epoch.index(epoch)
         return {name: values[index] for name, values in self.history.items() if values[index:]}
 
 
-class KeepBest(keras.callbacks.Callback):
-    """Stops when the score stalls or the loss is no longer finite, and restores the best epoch.
+class EarlyStopping(keras.callbacks.EarlyStopping):
+    """Keras's, which also stops when the loss is no longer finite, and never keeps such an epoch.
 
-    Keras's `EarlyStopping` would keep a first epoch that scored NaN, or one whose accuracy is
-    finite although its weights are not. `mode` is "min", "max" or "last".
+    Args:
+        monitor, patience: As in Keras. With a patience of None it never stops for lack of gain.
+        mode: "min", "max", or "last" to count every epoch as the best so far.
     """
 
+    best: float | None
+
     def __init__(self, monitor: str, mode: str, patience: int | None) -> None:
-        super().__init__()
-        self.monitor, self.patience = monitor, patience
         self.keeps_last = mode == "last"
+        patience = sys.maxsize if patience is None else patience
+        mode = "min" if self.keeps_last else mode
+        super().__init__(monitor, patience=patience, mode=mode, restore_best_weights=True)
         self.sign = -1 if mode == "max" else 1
-        self.best, self.best_epoch = math.inf, -1
+        self.has_best = False
         self.diverged_at: int | None = None
-        self._weights: list[Any] | None = None
 
-    def on_train_begin(self, logs: Any = None) -> None:
-        self._weights = self.model.get_weights()
+    def on_train_begin(self, logs: Logs | None = None) -> None:
+        super().on_train_begin(logs)
+        self.best_weights = self.model.get_weights()
 
-    def add_alias(self, logs: dict[str, Any]) -> None:
+    def add_alias(self, logs: Logs) -> None:
         """Reports the score under `monitor` too, if Keras has spelled its name another way."""
         if name := find_name(self.monitor, logs):
             logs[self.monitor] = logs[name]
 
-    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+    def on_epoch_end(self, epoch: int, logs: Logs) -> None:
         if self.monitor not in logs:
             raise ValueError(
                 f"`monitor` must be one of {list(logs)}. Received: monitor={self.monitor!r}"
             )
-        if self.best_epoch < 0:
-            self.best_epoch = epoch
+        if self.keeps_last or not self.has_best:  # Keras would take even NaN for a first best.
+            self.best = self.sign * math.inf
         if has_diverged(logs):
             self.diverged_at = epoch
             self.model.stop_training = True
-        elif self.keeps_last or self.sign * logs[self.monitor] < self.best:
-            self.best, self.best_epoch = self.sign * logs[self.monitor], epoch
-            self._weights = self.model.get_weights()
-        elif self.patience is not None and epoch - self.best_epoch >= self.patience:
-            self.model.stop_training = True
+        else:
+            super().on_epoch_end(epoch, logs)
+            self.has_best = self.has_best or math.isfinite(logs[self.monitor])
+
+    def on_train_end(self, logs: Logs | None = None) -> None:
+        """`restore` has been called by now, before the user's callbacks."""
 
     def restore(self) -> None:
         """Gives the model its best weights, or else those that it began with."""
-        if self._weights is not None:
-            self.model.set_weights(self._weights)
-        self._weights = None
+        if self.best_weights is not None:
+            self.model.set_weights(self.best_weights)
+        self.best_weights = None
+
+    def is_new_best(self, logs: Logs) -> bool:
+        """Tells whether these scores would beat the best epoch's."""
+        return self.sign * logs.get(self.monitor, math.nan) < self.sign * (self.best or 0.0)
 
 
 def has_diverged(logs: dict[str, float]) -> bool:
@@ -81,23 +95,26 @@ def has_diverged(logs: dict[str, float]) -> bool:
 class EpochProgress(keras.callbacks.Callback):
     """One bar over the epochs. It ends where training would stop without a better score."""
 
-    def __init__(self, keeper: KeepBest) -> None:
+    def __init__(self, stopping: EarlyStopping) -> None:
         super().__init__()
-        self.keeper = keeper
-        self.label = keeper.monitor if keeper.keeps_last else f"best_{keeper.monitor}"
+        self.stopping = stopping
+        self.label = stopping.monitor if stopping.keeps_last else f"best_{stopping.monitor}"
 
-    def on_train_begin(self, logs: Any = None) -> None:
+    def on_train_begin(self, logs: Logs | None = None) -> None:
         self.bar = keras.utils.Progbar(
             self.params["epochs"], stateful_metrics=[self.label], unit_name="epoch"
         )
 
-    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
-        keeper = self.keeper
-        if self.model.stop_training:
-            self.bar.target = epoch + 1
-        elif keeper.patience is not None:
-            self.bar.target = min(self.params["epochs"], keeper.best_epoch + 1 + keeper.patience)
-        self.bar.update(epoch + 1, [(self.label, keeper.sign * keeper.best)])
+    def on_epoch_end(self, epoch: int, logs: Logs | None = None) -> None:
+        stopping = self.stopping
+        last = epoch if self.model.stop_training else stopping.best_epoch + stopping.patience
+        self.bar.target = min(self.params["epochs"], last + 1)
+        self.bar.update(epoch + 1, [(self.label, stopping.best)])
+
+
+def deadline_after(seconds: float | None) -> float:
+    """Returns the `time.monotonic()` at which a time limit that starts now ends."""
+    return math.inf if seconds is None else time.monotonic() + seconds
 
 
 class Deadline(keras.callbacks.Callback):

@@ -7,6 +7,7 @@ import keras
 from keras import ops
 
 from keras_numembed.layers.base import Tensor, register
+from keras_numembed.training.metrics import name_of
 
 
 @register
@@ -21,7 +22,7 @@ class MemberLoss(keras.losses.Loss):
     """
 
     def __init__(self, loss: Any, take_members: Callable[[], Tensor | None]) -> None:
-        super().__init__()
+        super().__init__(name=name_of(loss))
         self.loss = loss
         self.take_members = take_members
         take_members()  # Drops what an earlier call left.

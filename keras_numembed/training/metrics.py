@@ -7,9 +7,11 @@ from typing import Any
 import keras
 from keras import ops
 
+from keras_numembed import internals
 from keras_numembed.arguments import check_choice
 from keras_numembed.layers.base import Tensor, register
 from keras_numembed.layers.blocks.readout import MEAN_WEIGHTS
+from keras_numembed.layers.output import Output
 
 _FALLING = {"loss", "error", "crossentropy", "entropy", "deviance", "poisson", "hinge", "logcosh"}
 _FALLING |= {"logloss", "mse", "rmse", "mae", "mape", "smape", "msle", "rmsle"}
@@ -29,7 +31,7 @@ class OnPredictions(keras.metrics.Metric):
         metric = keras.metrics.get(metric)
         super().__init__(**{"name": metric.name, **kwargs})
         self.metric, self.link = metric, link
-        self._direction = getattr(metric, "_direction", None)
+        internals.copy_direction(metric, self)
 
     @classmethod
     def wrap(cls, given: Any, link: str) -> Any:
@@ -44,8 +46,7 @@ class OnPredictions(keras.metrics.Metric):
         config = metric.get_config()
         threshold = config.get("threshold", config.get("thresholds"))
         is_at_zero = isinstance(threshold, int | float) and threshold < 1e-6
-        takes_logits = getattr(metric, "_from_logits", False) or config.get("from_logits")
-        if link != "mean" and (takes_logits or is_at_zero):
+        if link != "mean" and (internals.takes_logits(metric) or is_at_zero):
             return metric
         return cls(metric, link, name=given if isinstance(given, str) else metric.name)
 
@@ -67,10 +68,38 @@ class OnPredictions(keras.metrics.Metric):
         return {**super().get_config(), "metric": metric, "link": self.link}
 
 
-def loss_name(loss: Any) -> str:
-    """Returns the name of a loss in any form, in lower case with underscores."""
-    name = loss if isinstance(loss, str) else getattr(loss, "__name__", type(loss).__name__)
-    return re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=KL)(?=D)", "_", name).lower()
+def score_name(output: Output) -> str:
+    """Returns the name of the paper's score for an output."""
+    return "rmse" if output.task == "regression" else "accuracy"
+
+
+def make_metrics(output: Output, given: Iterable[Any]) -> list[Any]:
+    """Returns the paper's score, and then the user's metrics, each fed with predictions."""
+    name, metrics = score_name(output), keras.metrics
+    given = [one for one in given if not (isinstance(one, str) and one == name)]
+    if output.target_form == "unchecked":
+        return given
+    if output.task == "regression":
+        score = metrics.RootMeanSquaredError(name)
+    elif output.task != "multiclass":  # Keras refuses a threshold of 0.
+        score = metrics.BinaryAccuracy(name, threshold=1e-30 if output.gives_logits else 0.5)
+    elif output.target_form == "one-hot":
+        score = metrics.CategoricalAccuracy(name)
+    else:
+        score = metrics.SparseCategoricalAccuracy(name)
+    if output.has_quantiles:
+        return [OnPredictions.wrap(one, "mean") for one in (score, *given)]
+    if output.gives_logits:
+        link = "softmax" if output.task == "multiclass" else "sigmoid"
+        given = [OnPredictions.wrap(one, link) for one in given]
+    return [score, *given]
+
+
+def name_of(given: Any) -> str:
+    """Returns what Keras calls a metric or a loss: a name, an object or a function."""
+    if isinstance(given, keras.metrics.Metric | keras.losses.Loss):
+        return given.name
+    return given if isinstance(given, str) else getattr(given, "__name__", type(given).__name__)
 
 
 def find_name(monitor: str, names: Iterable[str]) -> str | None:
@@ -88,9 +117,9 @@ def direction_of(monitor: str, mode: str | None, metrics: Any = (), argument: st
         m.name: m for m in keras.tree.flatten(metrics) if isinstance(m, keras.metrics.Metric)
     }
     metric = by_name.get(find_name(monitor.removeprefix("val_"), by_name))
-    if own := getattr(metric, "_direction", None):
+    if own := internals.direction_of_metric(metric):
         return "max" if own == "up" else "min"
-    words = set(re.split(r"[^a-z0-9]+", loss_name(monitor)))
+    words = {word.lower() for word in re.split(r"[^A-Za-z0-9]+|(?<=[a-z])(?=[A-Z])", monitor)}
     if words & (_FALLING | _RISING):
         return "min" if words & _FALLING else "max"
     raise ValueError(f"`{argument}` must say which way {monitor!r} improves: 'min' or 'max'.")

@@ -7,9 +7,9 @@ import keras
 from keras import ops
 
 from keras_numembed.arguments import check_count, check_float
-from keras_numembed.keras_internals import FusedAdamW
+from keras_numembed.internals import FusedAdamW
 from keras_numembed.layers.base import Tensor, register
-from keras_numembed.training.optimization import decay_only_kernels, is_kernel
+from keras_numembed.training.optimization import DecaysOnlyKernels, is_kernel
 
 _MOMENTUM = 0.95
 _MIN_SIDE = 16  # A thinner matrix gains nothing from being orthogonalised.
@@ -20,7 +20,7 @@ _USUAL_STEPS = 2048  # The defaults are those for this many, if `total_steps` is
 
 
 @register
-class Muon(FusedAdamW):
+class Muon(DecaysOnlyKernels, FusedAdamW):
     """Muon for the hidden matrices and AdamW for all else, with a moving average of the weights.
 
     Muon steps along the momentum with its singular values brought near 1, scaled to the size of
@@ -81,18 +81,8 @@ class Muon(FusedAdamW):
         self.peak_rate = None if total_steps is None else learning_rate
         self.warmup_steps = check_count("warmup_steps", warmup_steps)
         self.matrix_scale = check_float("matrix_scale", matrix_scale)
-        self._has_given_exemptions = False
-
-    def exclude_from_weight_decay(self, var_list: Any = None, var_names: Any = None) -> None:
-        """As in Keras. It replaces the rule that only kernels decay, and is not saved."""
-        super().exclude_from_weight_decay(var_list, var_names)
-        self._has_given_exemptions = True
 
     def build(self, variables: Sequence[keras.Variable]) -> None:
-        if self.built:
-            return
-        if not self._has_given_exemptions:
-            decay_only_kernels(self, variables)
         super().build(variables)
         self._matrices = frozenset(find_hidden_matrices(variables))
 

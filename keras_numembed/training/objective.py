@@ -1,84 +1,69 @@
-"""What a model is trained for: one goal an output, and their losses and metrics together."""
+"""What a model is trained for: each output's loss and metrics, and the rows as they take them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import keras
 import numpy as np
 
-from keras_numembed.backends import with_loggable_names
-from keras_numembed.data.diagnostics import warn
+from keras_numembed.binning.scaling import moments
+from keras_numembed.data.labels import check_one_weight_a_row, read_class_weight
 from keras_numembed.data.rows import Rows
-from keras_numembed.data.targets import class_factors
-from keras_numembed.layers import tracing
-from keras_numembed.models.inputs import schema_of
-from keras_numembed.models.outputs import (
-    OutputEnd,
-    by_name,
-    describe_outputs,
-    like_outputs,
-    output_tensors,
-)
-from keras_numembed.training.goal import Goal, score_name
+from keras_numembed.data.schema import Schema
+from keras_numembed.layers.output import Output
+from keras_numembed.models.examples import target_label
+from keras_numembed.models.losses import DEFAULT_LOSS, LOSSES, TargetLoss, with_loggable_names
+from keras_numembed.models.outputs import pack
+from keras_numembed.training import targets
 from keras_numembed.training.member_loss import MemberLoss
-from keras_numembed.training.metrics import loss_name
-
-_PAPERS_LOSSES = ("mse", "squared_error", "binary_crossentropy", "categorical_crossentropy", "bce")
+from keras_numembed.training.metrics import make_metrics, score_name
+from keras_numembed.training.settings import Settings
+from keras_numembed.training.standardized_error import StandardizedSquaredError
 
 
 @dataclass(frozen=True)
 class Objective:
-    """A model's goals, keyed as in `output_tensors`."""
+    """A model's outputs, each with its task and loss settled."""
 
-    goals: dict[Any, Goal]
-    structure: Any
-    """An empty dict, list or tuple: how the model gives several outputs."""
+    outputs: list[Output]
 
     @classmethod
     def infer(
-        cls,
-        model: keras.Model,
-        rows: Rows | None = None,
-        task: Any = None,
-        loss: Any = None,
-        from_logits: Any = None,
+        cls, outputs: Sequence[Output], rows: Rows | None = None, settings: Settings | None = None
     ) -> "Objective":
-        """Builds the model if need be. Each argument may be a dict, with an entry an output."""
-        outputs = output_tensors(model)
-        if outputs is None and rows is not None:
-            structure = tracing.dry_run(model, rows.x)
-            outputs = output_tensors(model) or by_name(structure)
-        else:
-            structure = [] if isinstance(model, keras.Sequential) else model.output
-        ends, names = describe_outputs(model), list(outputs or ())
+        """Settles what the model's last layers have declared, by the settings and the rows."""
+        settings = settings or Settings()
         if rows is not None:
-            _check_names(rows.y, names, "y")
-        given = {"task": task, "loss": loss, "from_logits": from_logits}
-        each = {key: _for_each(key, value, names) for key, value in given.items()}
-        goals = {
-            name: Goal.infer(
-                ends.get(name, OutputEnd()),
-                output.shape,
-                None if rows is None else rows.for_output(name).y,
-                *(values[name] for values in each.values()),
-            )
-            for name, output in (outputs or {}).items()
-        }
-        is_sequence = isinstance(structure, list | tuple)
-        return cls(goals, type(structure)() if is_sequence else {})
+            _check_every_target(outputs, rows, "")
+        tasks = _for_each(outputs, "task", settings.task)
+        losses = _for_each(outputs, "loss", settings.loss)
+        from_logits = _for_each(outputs, "from_logits", settings.from_logits)
+        class_weights = _class_weights(outputs, settings.class_weight)
+        return cls(
+            [
+                targets.settle_output(
+                    output,
+                    None if rows is None else rows.y[index],
+                    task=tasks[index],
+                    loss=losses[index],
+                    from_logits=from_logits[index],
+                    has_class_weight=class_weights[index] is not None,
+                )
+                for index, output in enumerate(outputs)
+            ]
+        )
 
     @property
-    def tasks(self) -> dict[Any, str]:
-        """Each output's task."""
-        return {name: goal.task for name, goal in self.goals.items()}
+    def only_output(self) -> Output | None:
+        """The output of a model that has one, whose metrics then carry no output's name."""
+        return self.outputs[0] if self.outputs[0].name is None else None
 
     @property
     def score(self) -> str:
         """The paper's score, or the loss where that has none."""
-        goal = self.goals.get(None)
-        is_papers = goal is not None and goal.loss in (None, "squared_error")
-        return score_name(goal.task) if goal and is_papers else "loss"
+        output = self.only_output
+        return score_name(output) if output and output.loss in (None, DEFAULT_LOSS) else "loss"
 
     @property
     def monitor(self) -> str:
@@ -87,110 +72,132 @@ class Objective:
 
     def check(self, rows: Rows, prefix: str = "") -> Rows:
         """Returns the rows with each target in the shape that its loss takes."""
-        _check_names(rows.y, list(self.goals), f"{prefix}y")
-        y = {}
-        for name, goal in self.goals.items():
-            own, label = rows.for_output(name), f"{prefix}y" + f"[{name!r}]" * (name is not None)
-            if own.weight is not None and own.weight.ndim != 1 and goal.form != "free":
-                raise ValueError(
-                    f"`{prefix}sample_weight` must have one entry for each of the {len(rows)} rows "
-                    f"of `{prefix}x`. Received: shape {own.weight.shape}"
-                )
-            y[name] = goal.check(own.y, label)
-        return replace(rows, y=y.get(None, y))
+        _check_every_target(self.outputs, rows, prefix)
+        checked = []
+        for output, y, weight in zip(self.outputs, rows.y, rows.weight, strict=True):
+            if output.target_form != "unchecked":
+                check_one_weight_a_row(weight, prefix)
+            checked.append(targets.check_target(output, y, target_label(output.name, prefix)))
+        return replace(rows, y=checked)
 
-    def encode(self, rows: Rows, factors: Mapping[Any, np.ndarray] | None = None) -> Rows:
-        """Returns checked rows with y, and any weights, in the form of the model's outputs."""
-        y, weights = {}, {}
-        for name, goal in self.goals.items():
-            own = rows.for_output(name)
-            y[name], weights[name] = goal.encode(own.y, "y"), own.weight
-            if factors and name in factors:
-                weight = 1.0 if own.weight is None else own.weight
-                weights[name] = factors[name][_codes(own.y)] * weight
-        if all(weight is None for weight in weights.values()):
-            return Rows(rows.x, self.arrange(y))
-        weights = {n: np.ones(len(rows)) if w is None else w for n, w in weights.items()}
-        return Rows(rows.x, self.arrange(y), self.arrange(weights))
+    def encode(self, rows: Rows, class_factors: Sequence[np.ndarray | None] = ()) -> Rows:
+        """Returns checked rows with y as the graph predicts it, and weights for all or none."""
+        weights = list(rows.weight)
+        for index, factors in enumerate(class_factors):
+            if factors is not None:
+                by_class = factors[targets.class_codes(rows.y[index])]
+                weights[index] = by_class if weights[index] is None else by_class * weights[index]
+        if any(weight is not None for weight in weights):
+            weights = [np.ones(len(rows)) if weight is None else weight for weight in weights]
+        return Rows(rows.x, list(map(targets.encode_target, self.outputs, rows.y)), weights)
 
-    def read_class_weight(self, given: Any, model: keras.Model, rows: Rows) -> dict[Any, Any]:
-        """Returns each class's factor, for the outputs that `class_weight` is about."""
-        if given is None:
-            return {}
-        each = {None: given} if None in self.goals else given
-        with_classes = {n for n, task in self.tasks.items() if task in ("binary", "multiclass")}
-        if not isinstance(each, Mapping) or not set(each) <= with_classes:
-            raise ValueError(
-                "`class_weight` is for a binary or multiclass task; with several outputs, give a "
-                f"dict of them by name. Received: class_weight={given!r}"
-            )
-        schema, factors = schema_of(model), {}
-        for name, weights in each.items():
-            own, codes = rows.for_output(name), range(max(self.goals[name].units, 2))
-            labels = schema.targets[name].classes if schema and name in schema.targets else codes
-            if isinstance(weights, Mapping) and not set(weights) & set(labels):
-                labels = codes if set(weights) <= set(codes) else labels  # As Keras takes them.
-            factors[name] = class_factors(weights, list(labels), _codes(own.y), own.weight)
-        return factors
+    def class_factors(
+        self, class_weight: Any, schema: Schema | None, rows: Rows
+    ) -> list[np.ndarray | None]:
+        """Returns each class's weight, for the outputs that `class_weight` is about."""
+        found: list[np.ndarray | None] = []
+        for index, given in enumerate(_class_weights(self.outputs, class_weight)):
+            output = self.outputs[index]
+            if given is None:
+                found.append(None)
+                continue
+            if not output.has_classes:
+                raise _class_weight_error(class_weight)
+            target = schema.targets.get(output.name) if schema else None
+            labels = target.classes if target else range(max(output.units, 2))
+            codes = targets.class_codes(rows.y[index])
+            found.append(read_class_weight(given, labels, codes, rows.weight[index]))
+        return found
+
+    def losses(self, rows: Rows | None = None) -> list[Any]:
+        """Returns each output's Keras loss. The training rows give each target's unit."""
+        return [
+            make_loss(output, rows and rows.for_output(index), is_alone=len(self.outputs) == 1)
+            for index, output in enumerate(self.outputs)
+        ]
+
+    def metrics(self, given: Any) -> list[list[Any]]:
+        """Returns each output's metrics: the paper's score, and then those given."""
+        is_for_one = len(self.outputs) == 1 and not isinstance(given, Mapping)
+        each = [given] if is_for_one else _for_each(self.outputs, "metrics", given or None)
+        return [
+            make_metrics(output, keras.tree.flatten(own or []))
+            for output, own in zip(self.outputs, each, strict=True)
+        ]
 
     def compile_arguments(self, metrics: Any, rows: Rows | None = None) -> dict[str, Any]:
-        """Returns `compile`'s loss and metrics. The training rows give each target's unit."""
-        is_alone, losses, scores = len(self.goals) == 1, {}, {}
-        each = _for_each("metrics", metrics or None, list(self.goals), is_list=is_alone)
-        for name, goal in self.goals.items():
-            own = rows and rows.for_output(name)
-            y = goal.encode(own.y, "y") if own and goal.kind else None
-            losses[name] = goal.make_loss(y, own and own.weight, is_alone)
-            if goal.end.members is not None and rows is not None:
-                losses[name] = MemberLoss(losses[name], goal.end.members.take_members)
-            scores[name] = goal.make_metrics(keras.tree.flatten(each[name] or []))
+        """Returns `compile`'s loss and metrics."""
+        losses = [
+            loss if output.members is None else MemberLoss(loss, output.members.take_members)
+            for output, loss in zip(self.outputs, self.losses(rows), strict=True)
+        ]
         return {
-            "loss": with_loggable_names(self.arrange(losses)),
-            "weighted_metrics": self.arrange(scores),
+            "loss": with_loggable_names(pack(self.outputs, losses)),
+            "weighted_metrics": pack(self.outputs, self.metrics(metrics)),
         }
 
-    def arrange(self, values: Mapping[Any, Any]) -> Any:
-        """Returns one value an output, in the structure of the model's outputs."""
-        return values[None] if None in values else like_outputs(self.structure, values)
 
-    def warn_of_dropped_loss(self, model: keras.Model) -> None:
-        """Warns if the model was compiled with a loss other than the one that it will get."""
-        kinds = {goal.kind for goal in self.goals.values()}
-        for loss in keras.tree.flatten(getattr(model, "loss", None) if model.compiled else None):
-            loss = loss.loss if isinstance(loss, MemberLoss) else loss
-            name = getattr(loss, "kind", loss_name(loss))
-            if loss is not None and name not in kinds and not name.endswith(_PAPERS_LOSSES):
-                warn(
-                    f"`train` compiles the model again, and drops its loss {name!r}. "
-                    "To keep it, pass it as `loss=`."
-                )
-
-
-def _codes(y: np.ndarray) -> np.ndarray:
-    return y.argmax(axis=1) if y.size > len(y) else y.ravel().astype(np.intp)
-
-
-def _check_names(y: Any, names: list[Any], label: str) -> None:
-    found = list(y) if isinstance(y, Mapping) else [None]
-    if set(found) != set(names):
-        rule = "one target" if names == [None] else f"a dict with each of the outputs {names}"
-        received = f"keys {found}" if isinstance(y, Mapping) else "one array"
-        raise ValueError(f"`{label}` must be {rule}. Received: {received}")
+def make_loss(output: Output, rows: Rows | None, is_alone: bool) -> Any:
+    """Returns the Keras loss, for one output's checked rows. Beside others, it has no unit."""
+    name = targets.own_loss_name(output)
+    if name is None and output.loss is not None:
+        return output.loss
+    if name is None and output.task == "multiclass":
+        return keras.losses.SparseCategoricalCrossentropy(output.gives_logits)
+    if name is None:
+        return keras.losses.BinaryCrossentropy(output.gives_logits)
+    mean = deviation = np.ones(1)
+    if rows is not None:
+        mean, deviation = moments(targets.encode_target(output, rows.y), rows.weight)
+    if output.loss is None:
+        return StandardizedSquaredError(list(deviation))
+    return TargetLoss(
+        name,
+        units=list(mean if LOSSES[name].link == "log" else deviation),
+        tweedie_power=output.tweedie_power,
+        is_standardized=not is_alone,
+    )
 
 
-def _for_each(argument: str, given: Any, names: list[Any], is_list: bool = False) -> dict[Any, Any]:
+def _check_every_target(outputs: Sequence[Output], rows: Rows, prefix: str) -> None:
+    if len(rows.y) == len(outputs) and all(y is not None for y in rows.y):
+        return
+    names = [output.name for output in outputs]
+    given = [name for name, y in zip(names, rows.y, strict=False) if y is not None]
+    rule = "one target" if len(names) == 1 else f"a dict with each of the outputs {names}"
+    received = "one array" if len(rows.y) < len(outputs) else f"keys {given}" if given else "None"
+    raise ValueError(f"`{prefix}y` must be {rule}. Received: {received}")
+
+
+def _class_weights(outputs: Sequence[Output], given: Any) -> list[Any]:
+    if given is None or outputs[0].name is None:
+        return [given] * len(outputs)
+    if not isinstance(given, Mapping) or not set(given) <= {output.name for output in outputs}:
+        raise _class_weight_error(given)
+    return [given.get(output.name) for output in outputs]
+
+
+def _class_weight_error(given: Any) -> ValueError:
+    return ValueError(
+        "`class_weight` is for a binary or multiclass task; with several outputs, give a dict of "
+        f"them by name. Received: class_weight={given!r}"
+    )
+
+
+def _for_each(outputs: Sequence[Output], argument: str, given: Any) -> list[Any]:
     """Spreads an argument over the outputs, as `compile` does."""
-    if isinstance(given, list | tuple) and not is_list:
+    names = [output.name for output in outputs]
+    if isinstance(given, list | tuple):
         if len(given) != len(names):
             raise ValueError(
                 f"`{argument}` must be a dict, or list one entry for each of the outputs {names}. "
                 f"Received: {len(given)} entries"
             )
-        return dict(zip(names, given, strict=True))
+        return list(given)
     if not isinstance(given, Mapping):
-        return dict.fromkeys(names, given)
+        return [given] * len(names)
     if names == [None] and len(given) == 1:
-        return {None: next(iter(given.values()))}
+        return list(given.values())
     if not set(given) <= set(names):
         raise ValueError(f"`{argument}` must name outputs among {names}. Received: {list(given)}")
-    return {name: given.get(name) for name in names}
+    return [given.get(name) for name in names]

@@ -1,26 +1,17 @@
 """`train`: adapt, compile and fit as the paper does."""
 
-import time
 from collections.abc import Sequence
 from typing import Any
 
 import keras
 
-from keras_numembed.arguments import check_choice, check_count, check_float, check_int
-from keras_numembed.backends import device_scope, quick_compile_options
-from keras_numembed.data.diagnostics import warn
-from keras_numembed.layers.tracing import unchanged_on_error
-from keras_numembed.models import adaptation
+from keras_numembed.models.examples import Reader
 from keras_numembed.models.inputs import is_dataset, schema_of
-from keras_numembed.training.callbacks import Deadline, EpochProgress, KeepBest
+from keras_numembed.training.callbacks import deadline_after
 from keras_numembed.training.fitting import fit
-from keras_numembed.training.holdout import warn_if_in_other_units
-from keras_numembed.training.metrics import direction_of
-from keras_numembed.training.objective import Objective
-from keras_numembed.training.optimization import make_optimizer, warn_of_dropped_optimizer
+from keras_numembed.training.holdout import with_validation
+from keras_numembed.training.settings import Settings
 from keras_numembed.training.sources import RowSource
-
-MAX_EPOCHS = 1000
 
 
 def train(
@@ -121,91 +112,39 @@ def train(
         >>> sorted(history.history)
         ['loss', 'rmse', 'val_loss', 'val_rmse']
     """
-    hooks = list(callbacks or ())
-    if time_limit is not None:
-        hooks.append(Deadline(time.monotonic() + check_float("time_limit", time_limit)))
-    if validation_data is None and not validation_split and epochs is time_limit is None:
+    settings = Settings(
+        task=task,
+        from_logits=from_logits,
+        loss=loss,
+        loss_weights=loss_weights,
+        class_weight=class_weight,
+        metrics=metrics,
+        optimizer=optimizer,
+        learning_rate=learning_rate,
+        weight_decay=weight_decay,
+        global_clipnorm=global_clipnorm,
+        ema_momentum=ema_momentum,
+        batch_size=batch_size,
+        shuffle=shuffle,
+        steps_per_epoch=steps_per_epoch,
+        epochs=epochs,
+        initial_epoch=initial_epoch,
+        patience=patience,
+        time_limit=time_limit,
+        monitor=monitor,
+        mode=mode,
+        callbacks=callbacks,
+        jit_compile=jit_compile,
+        verbose=verbose,
+    )
+    deadline = deadline_after(time_limit)
+    if validation_data is None and not validation_split and epochs is None and time_limit is None:
         raise ValueError(
             "`train` needs `validation_data` or `validation_split` to know when to stop, or else "
             "`epochs` or `time_limit`."
         )
-    epochs = MAX_EPOCHS if epochs is None else check_count("epochs", epochs)
-    check_int("initial_epoch", initial_epoch, 0, epochs - 1)
-    steps = None if steps_per_epoch is None else check_count("steps_per_epoch", steps_per_epoch)
-    if batch_size is not None:
-        check_count("batch_size", batch_size)
-        if not schema_of(model) and is_dataset(model, x, y):
-            raise ValueError(f"A dataset has its own batches. Received: batch_size={batch_size!r}")
-
-    training = RowSource.for_training(model, x, y, sample_weight, steps, verbose)
-    training, validation = training.with_validation(model, validation_data, validation_split)
-    objective = Objective.infer(model, training.rows, task, loss, from_logits)
-    training = training.checked(objective)
-    factors = objective.read_class_weight(class_weight, model, training.rows)
-    keeper = KeepBest("loss", "last", None)  # With nothing to choose by, the last finite epoch.
-    if validation is not None:
-        validation, monitor = (
-            validation.checked(objective, "validation "),
-            monitor or objective.monitor,
-        )
-        warn_if_in_other_units(model, training.rows, validation.rows, objective.tasks)
-        if not metrics and not callbacks and None in objective.goals:  # These may report more.
-            own = ["loss", *(one.name for one in objective.goals[None].make_metrics(()))]
-            check_choice("monitor", monitor, (*own, *(f"val_{name}" for name in own)))
-        patience = None if patience is None else check_count("patience", patience)
-        keeper = KeepBest(monitor, direction_of(monitor, mode, metrics), patience)
-    if loss is None:
-        objective.warn_of_dropped_loss(model)
-    if optimizer is None:
-        warn_of_dropped_optimizer(model)
-
-    with unchanged_on_error(model):
-        with device_scope(model):
-            optimizer = make_optimizer(
-                model,
-                optimizer,
-                learning_rate=learning_rate,
-                weight_decay=weight_decay,
-                global_clipnorm=global_clipnorm,
-                ema_momentum=ema_momentum,
-            )
-        _adapt(model, objective, training, validation)
-        batches = training.training_batches(model, objective, batch_size, steps, shuffle, factors)
-        with device_scope(model):
-            options = objective.compile_arguments(metrics, training.rows)
-            options |= {"loss_weights": loss_weights, "jit_compile": jit_compile}
-            options |= quick_compile_options(len(batches))
-            model.compile(optimizer, **options)
-    history = fit(
-        model,
-        objective,
-        training.rows,
-        batches,
-        validation,
-        keeper,
-        [*hooks, keeper, *([EpochProgress(keeper)] if verbose in (1, "auto") else [])],
-        range(initial_epoch, epochs),
-        2 if verbose == 2 else 0,
-    )
-
-    if keeper.diverged_at is not None:
-        message = (
-            f"Training diverged: the loss was not finite in epoch {keeper.diverged_at + 1}. "
-            "Lower `learning_rate`, or normalise or clip the features."
-        )
-        if keeper.diverged_at == initial_epoch:
-            raise FloatingPointError(message)
-        warn(f"{message} The model has the weights of epoch {keeper.best_epoch + 1}.")
-    return history
-
-
-def _adapt(
-    model: keras.Model, objective: Objective, training: RowSource, validation: RowSource | None
-) -> None:
-    layers = adaptation.layers_to_adapt(model, only_unadapted=True)
-    adaptation.warn_about_constant_inputs(model, layers, training.rows)
-    adaptation.adapt_layers(model, layers, training.rows, objective.tasks)
-    adaptation.adapt_missing_folds(model, training.rows, objective.tasks)
-    for source in filter(None, (training, validation)):
-        if message := adaptation.missing_value_problem(model, source.rows):
-            raise adaptation.MissingValueError(message)
+    if batch_size is not None and not schema_of(model) and is_dataset(model, x, y):
+        raise ValueError(f"A dataset has its own batches. Received: batch_size={batch_size!r}")
+    source = RowSource.for_training(Reader(model), x, y, sample_weight, settings)
+    training, validation = with_validation(source, validation_data, validation_split)
+    return fit(training, validation, settings, deadline)

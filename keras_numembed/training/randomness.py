@@ -6,10 +6,10 @@ import threading
 from collections.abc import Iterator
 from typing import Any
 
+import keras
 import numpy as np
 
 from keras_numembed.arguments import MAX_SEED, check_int
-from keras_numembed.backends import own_backend_generator
 
 _ONE_AT_A_TIME = threading.RLock()
 
@@ -26,10 +26,23 @@ def draw_seed(random_state: Any) -> int:
 @contextlib.contextmanager
 def borrowed_randomness(seed: int) -> Iterator[None]:
     """Seeds Python's `random`, where layers and batches get their seeds, and then puts it back."""
-    with _ONE_AT_A_TIME, own_backend_generator(seed):
+    with _ONE_AT_A_TIME, _own_backend_generator(seed):
         state = random.getstate()
         random.seed(seed)
         try:
             yield
         finally:
             random.setstate(state)
+
+
+@contextlib.contextmanager
+def _own_backend_generator(seed: int) -> Iterator[None]:
+    """Seeds PyTorch's random state, from which `Dropout` draws there, and then puts it back."""
+    if keras.backend.backend() != "torch":
+        yield
+        return
+    import torch
+
+    with torch.random.fork_rng(devices=range(torch.cuda.device_count())):
+        torch.manual_seed(seed)
+        yield

@@ -2,8 +2,6 @@
 
 import inspect
 import math
-import random
-import time
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple
@@ -11,19 +9,22 @@ from typing import Any, NamedTuple
 import keras
 import numpy as np
 
-from keras_numembed.arguments import check_choice, check_count, check_float, check_rate
-from keras_numembed.backends import device_scope
+from keras_numembed.arguments import check_choice, check_count, check_float
 from keras_numembed.data.schema import Schema
 from keras_numembed.layers import recipe_embedding
 from keras_numembed.layers.choices import EmbeddingChoice
 from keras_numembed.layers.constraints import check_backbone
 from keras_numembed.layers.kinds import KINDS
 from keras_numembed.models.builders import BUILDERS
-from keras_numembed.models.outputs import describe_outputs
+from keras_numembed.models.examples import Reader
 from keras_numembed.training import muon
-from keras_numembed.training.holdout import hold_out
-from keras_numembed.training.protocol import train
-from keras_numembed.training.schedule import CosineRounds, multiplies_per_row, round_length
+from keras_numembed.training.callbacks import History, deadline_after
+from keras_numembed.training.devices import device_scope
+from keras_numembed.training.fitting import fit
+from keras_numembed.training.holdout import with_validation
+from keras_numembed.training.optimization import OPTIMIZER_NAME
+from keras_numembed.training.schedule import CosineSchedule, epoch_length, multiplies_per_row
+from keras_numembed.training.settings import Settings
 from keras_numembed.training.sources import RowSource
 
 
@@ -151,7 +152,10 @@ class Recipe:
         validation_fraction: float | None = VALIDATION_FRACTION,
         **kwargs: Any,
     ) -> keras.callbacks.History:
-        """Runs `train` with the recipe's optimizer and schedule. An epoch there is a round here.
+        """Runs `train` with the recipe's optimizer and schedule.
+
+        `History` has one entry for each validation check. They are at most 256 steps apart, and
+        Keras calls them epochs.
 
         Args:
             model, x, y, sample_weight, validation_data, validation_split: As in `train`.
@@ -159,46 +163,44 @@ class Recipe:
                 out at random, up to 20,000. With None, or under 8 rows, every step is run.
             **kwargs: More arguments for `train`, such as `loss`, `metrics` and `callbacks`.
         """
-        if own := {f.name: kwargs.pop(f.name) for f in fields(self) if f.name in kwargs}:
-            kwargs |= {"validation_data": validation_data, "validation_split": validation_split}
-            kwargs |= {"sample_weight": sample_weight, "validation_fraction": validation_fraction}
-            return replace(self, **own).train(model, x, y, **kwargs)
-        end = time.monotonic() + (self.time_limit or math.inf)
-        given = kwargs.get("steps_per_epoch"), kwargs.get("verbose", 1)
-        source = RowSource.for_training(model, x, y, sample_weight, *given)
-        source, validation = source.with_validation(model, validation_data, validation_split)
-        if validation is None and validation_fraction and source.stream is None:
-            source, validation = _hold_out(model, source, validation_fraction)
+        own = {field.name: kwargs.pop(field.name) for field in fields(self) if field.name in kwargs}
+        recipe = replace(self, **own)
+        deadline = deadline_after(recipe.time_limit)
+        source = RowSource.for_training(Reader(model), x, y, sample_weight, Settings(**kwargs))
+        rows = with_validation(source, validation_data, validation_split, validation_fraction)
+        return recipe.fit_rows(*rows, deadline, **kwargs)
+
+    def fit_rows(
+        self, training: RowSource, validation: RowSource | None, deadline: float, **given: Any
+    ) -> History:
+        """Trains on rows already read. `given` are settings that replace the recipe's."""
         if validation and validation.stream is None and len(validation) > _MAX_VALIDATED_ROWS:
             order = np.random.default_rng(0).permutation(len(validation))
-            validation = RowSource(validation.rows.take(order[:_MAX_VALIDATED_ROWS]))
-
-        rows = len(source)
-        size, steps = self._batch_size(rows), self.steps_for(model, rows)
-        per_round = kwargs.pop("steps_per_epoch", None) or round_length(steps, end)
-        rounds = kwargs.pop("epochs", None) or max(steps // per_round, 1)
+            validation = validation.take(order[:_MAX_VALIDATED_ROWS])
+        model, rows = training.reader.model, len(training)
+        steps = self.steps_for(model, rows)
+        steps_per_epoch = given.pop("steps_per_epoch", None) or epoch_length(steps, deadline)
+        epochs = given.pop("epochs", None) or max(steps // steps_per_epoch, 1)
         with device_scope(model):
-            optimizer = self.make_optimizer(model, rows, per_round, rounds)
-        own = {"optimizer": optimizer, "patience": max(rounds // 3, 1), "monitor": "val_loss"}
-        if end < math.inf:
-            own["time_limit"] = max(end - time.monotonic(), 1e-3)
-        return train(
-            model,
-            source,
-            validation_data=validation,
-            batch_size=size,
-            steps_per_epoch=per_round,
-            epochs=rounds,
-            callbacks=[CosineRounds(rounds, end), *(kwargs.pop("callbacks", None) or ())],
-            **{**own, **kwargs},
+            optimizer = self.make_optimizer(model, rows, steps_per_epoch, epochs)
+        settings = Settings(
+            optimizer=optimizer,
+            batch_size=self._batch_size(rows),
+            steps_per_epoch=steps_per_epoch,
+            epochs=epochs,
+            patience=max(epochs // 3, 1),
+            monitor="val_loss",
+            callbacks=[CosineSchedule(epochs, deadline), *(given.pop("callbacks", None) or ())],
         )
+        return fit(training, validation, replace(settings, **given), deadline)
 
     def make_optimizer(
         self, model: keras.Model, rows: int, per_round: int = 1, rounds: int = 1
     ) -> Any:
-        """Returns the optimizer for `rounds` of `per_round` batches, from a table of `rows`."""
+        """Returns the optimizer for `rounds` epochs of `per_round` batches, from `rows` rows."""
         steps = per_round * rounds
         return muon.Muon(
+            name=OPTIMIZER_NAME,
             learning_rate=self.learning_rate or LEARNING_RATES[self.backbone],
             weight_decay=self.decay_for(rows),
             warmup_steps=muon.default_warmup(steps),
@@ -245,12 +247,3 @@ class Recipe:
             fine_sigma=self.fine_sigma if self.backbone == "tabm" else None,
         )
         return recipe_embedding.resolve_embedding(self.embedding, joined)
-
-
-def _hold_out(model: keras.Model, source: RowSource, fraction: float) -> tuple[RowSource, Any]:
-    rows, end = source.rows, describe_outputs(model).get(None)
-    has_codes = end and end.task() in ("binary", "multiclass") and rows.y.size == len(rows)
-    classes = np.unique(rows.y.ravel(), return_inverse=True)[1] if has_codes else None
-    fraction = check_rate("validation_fraction", fraction)
-    kept, held = hold_out(np.arange(len(rows)), classes, fraction, random.getrandbits(31))
-    return RowSource(rows.take(kept)), RowSource(rows.take(held)) if len(held) else None

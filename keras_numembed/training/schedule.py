@@ -1,4 +1,4 @@
-"""The recipe's schedule: its rounds, their cost, and the rate, fitted to them or to the clock."""
+"""The recipe's schedule: its epochs, their cost, and the rate, fitted to them or to the clock."""
 
 import math
 import time
@@ -6,29 +6,30 @@ from typing import Any
 
 import keras
 
+from keras_numembed.internals import sublayers
 from keras_numembed.layers.blocks.category_vectors import CategoryVectors
-from keras_numembed.layers.tracing import sublayers
 from keras_numembed.training.optimization import is_kernel
 
-_MIN_ROUNDS, _MAX_STEPS_PER_ROUND = 12, 256
+_MIN_EPOCHS = 12
+_MAX_STEPS_PER_EPOCH = 256
 
 
-class CosineRounds(keras.callbacks.Callback):
-    """Lowers the rate along half a cosine, once a round, and stops training at its end.
+class CosineSchedule(keras.callbacks.Callback):
+    """Lowers the rate along half a cosine, once an epoch, and stops training at its end.
 
     Args:
-        rounds: The most rounds.
+        epochs: The most epochs.
         end: The `time.monotonic()` by which to have finished. What is left of the curve is spread
-            over the rounds that will still fit.
+            over the epochs that will still fit.
     """
 
-    def __init__(self, rounds: int, end: float = math.inf) -> None:
+    def __init__(self, epochs: int, end: float = math.inf) -> None:
         super().__init__()
-        self.rounds, self.end = rounds, end
+        self.epochs, self.end = epochs, end
 
     def on_train_begin(self, logs: Any = None) -> None:
         self.peak = float(keras.ops.convert_to_numpy(self.model.optimizer.learning_rate))
-        self.progress, self.left, self.durations = 0.0, self.rounds, list[float]()
+        self.progress, self.left, self.durations = 0.0, self.epochs, list[float]()
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         self.began, step = time.monotonic(), (1 - self.progress) / self.left
@@ -39,17 +40,17 @@ class CosineRounds(keras.callbacks.Callback):
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         now = time.monotonic()
         self.durations.append(now - self.began)
-        recent = self.durations[1:][-4:]  # The first round compiles too.
+        recent = self.durations[1:][-4:]  # The first epoch compiles too.
         fitting = (self.end - now) * len(recent) / sum(recent) if any(recent) else math.inf
-        self.left = int(min(self.rounds - epoch - 1, fitting))
+        self.left = int(min(self.epochs - epoch - 1, fitting))
         if self.left < 1 or self.progress > 1 - 1e-9:
             self.left, self.model.stop_training = 1, True
 
 
-def round_length(steps: int, end: float) -> int:
-    """With little time, rounds are short, so that the rate can still come down in several steps."""
+def epoch_length(steps: int, end: float) -> int:
+    """With little time, epochs are short, so that the rate can still come down in several steps."""
     by_clock = 32 * max(min(end - time.monotonic(), 1e6) // 30, 1)
-    length = int(min(math.ceil(steps / _MIN_ROUNDS), _MAX_STEPS_PER_ROUND, by_clock))
+    length = int(min(math.ceil(steps / _MIN_EPOCHS), _MAX_STEPS_PER_EPOCH, by_clock))
     return length if length < 32 else length // 16 * 16  # TensorFlow runs 16 steps a call.
 
 

@@ -1,31 +1,34 @@
-"""The rows that `train` was given, whether as arrays or as a stream."""
+"""The rows that `train` was given, whether as arrays or as a stream, and their batches."""
 
 import math
-from collections.abc import Mapping
+import random
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-import keras
+import numpy as np
 
-from keras_numembed.arguments import check_rate
-from keras_numembed.backends import count_replicas
 from keras_numembed.data.rows import Rows
 from keras_numembed.data.sampling import STREAM_SAMPLES
 from keras_numembed.data.streams import check_stream_arguments, is_repeatable, is_stream
-from keras_numembed.models.examples import read_examples, sample_stream
+from keras_numembed.models.batches import Batches, array_reader, stream_reader
+from keras_numembed.models.examples import Reader
 from keras_numembed.models.inputs import check_column_order, is_dataset, schema_of
-from keras_numembed.training.batches import ArrayBatches, Batches, StreamBatches
+from keras_numembed.models.outputs import pack
+from keras_numembed.training.devices import count_replicas
 from keras_numembed.training.objective import Objective
+from keras_numembed.training.settings import Settings
 
-_HELD_OUT_SAMPLES = 100_000  # They are only checked.
-_HELD_OUT_BATCH = 1024
+_VALIDATION_SAMPLES = 100_000  # They are only checked.
+_VALIDATION_BATCH = 1024
 _LONGEST_BATCH = 4096  # A longer part of a raw table is a chunk of a file.
 
 
 @dataclass(frozen=True)
 class RowSource:
-    """Checked rows, or a stream together with a sample of its rows."""
+    """A model's checked rows, or a stream together with a sample of its rows."""
 
+    reader: Reader
     rows: Rows
     stream: Any = None
     lengths: Mapping[int, int] = field(default_factory=dict)
@@ -36,117 +39,107 @@ class RowSource:
 
     @classmethod
     def for_training(
-        cls, model: keras.Model, x: Any, y: Any, weight: Any, steps: int | None, verbose: Any
+        cls, reader: Reader, x: Any, y: Any, weight: Any, settings: Settings
     ) -> "RowSource":
-        """Reads a stream once, or for `steps` batches if it has no end or cannot be restarted."""
-        if isinstance(x, RowSource):
-            return x
-        if not is_dataset(model, x, y):
+        """Reads a stream once, or for one epoch if it has no end or cannot be restarted."""
+        if not is_dataset(reader.model, x, y):
             if y is None:
                 raise ValueError("With arrays, `train` needs the target `y`. Received: y=None")
-            return cls(read_examples(model, x, y, weight))
+            return cls(reader, reader.read(x, y, weight))
         check_stream_arguments(True, y, weight, None)
-        if is_repeatable(x):
-            return cls._survey(model, x, "x", None, verbose, STREAM_SAMPLES)
-        if steps is None:
+        steps = None if is_repeatable(x) else settings.steps_per_epoch
+        if steps is None and not is_repeatable(x):
             raise ValueError(
                 "`x` must be a dataset that ends and can be read again in each epoch, such as a "
                 f"function that yields the batches, unless `steps_per_epoch` is given. "
                 f"Received: {type(x).__name__}"
             )
-        return cls._survey(model, x, "x", steps, verbose, STREAM_SAMPLES)
+        return cls._survey(reader, x, "x", steps, settings.verbose, STREAM_SAMPLES)
 
-    def held_out(self, model: keras.Model, data: Any, name: str) -> "RowSource":
-        """Reads `<name>_data`, with these rows' columns: (x, y), (x, y, weight) or a stream."""
-        if isinstance(data, RowSource):
-            return data
+    @classmethod
+    def for_scoring(cls, reader: Reader, data: Any, name: str, columns: Any) -> "RowSource":
+        """Reads `<name>_data`: (x, y), (x, y, weight) or a stream, with the training `columns`."""
         is_list = isinstance(data, tuple | list)
-        if is_list and len(data) in (2, 3) and not isinstance(data[1], tuple):
+        if is_list and len(data) in (2, 3) and not _is_list_of_batches(reader, data):
             x, y, weight = (*data, None)[:3]
-            source = RowSource(read_examples(model, x, y, weight, f"{name} "))
-        elif bool(data) and isinstance(data[0], tuple) if is_list else _is_dataset(data):
-            source = self._survey(model, data, f"{name}_data", None, 0, _HELD_OUT_SAMPLES)
+            source = cls(reader, reader.read(x, y, weight, f"{name} "))
+        elif _is_list_of_batches(reader, data) if is_list else _can_be_read_again(data):
+            source = cls._survey(reader, data, f"{name}_data", None, 0, _VALIDATION_SAMPLES)
         else:
             raise ValueError(
                 f"`{name}_data` must be (x, y), (x, y, sample_weight) or a dataset that ends and "
                 f"can be read again. Received: {type(data).__name__}"
             )
-        check_column_order(self.rows.names, source.rows.names or (), f"{name}_data")
+        check_column_order(columns, source.rows.names or (), f"{name}_data")
         return source
 
-    def with_validation(
-        self, model: keras.Model, data: Any, split: float | None
-    ) -> tuple["RowSource", "RowSource | None"]:
-        """Returns the training and the validation rows. As in Keras, a split takes the last."""
-        if data is not None:
-            return self, self.held_out(model, data, "validation")
-        if split is None or not check_rate("validation_split", split):
-            return self, None
-        start = math.floor(len(self) * (1 - split))
-        if self.stream is not None or not 0 < start < len(self):
-            received = "a dataset" if self.stream is not None else f"{len(self)} rows"
-            raise ValueError(
-                f"validation_split={split} needs a table with rows for both parts; else give "
-                f"`validation_data`. Received: {received}"
-            )
-        return RowSource(self.rows.take(slice(start))), RowSource(
-            self.rows.take(slice(start, None))
-        )
+    def take(self, index: np.ndarray) -> "RowSource":
+        """Returns some rows of arrays."""
+        return RowSource(self.reader, self.rows.take(index))
 
     def checked(self, objective: Objective, prefix: str = "") -> "RowSource":
         """Returns the source with its targets checked against an objective."""
         return replace(self, rows=objective.check(self.rows, prefix))
 
     def training_batches(
-        self,
-        model: keras.Model,
-        objective: Objective,
-        size: int | None,
-        steps: int | None,
-        shuffle: bool,
-        factors: Any,
+        self, objective: Objective, settings: Settings, class_factors: Sequence[np.ndarray | None]
     ) -> Batches:
         """Returns what `fit` trains on. The source must have been `checked`."""
-        is_chunked = size or (schema_of(model) and max(self.lengths, default=0) > _LONGEST_BATCH)
-        size = paper_batch_size(len(self)) if size is None else size
-        size = size if self.stream is None or is_chunked else None
-        return self._batches(model, objective, size, steps, shuffle, factors)
+        has_chunks = schema_of(self.reader.model) and max(self.lengths, default=0) > _LONGEST_BATCH
+        size = settings.batch_size
+        if size is None and (self.stream is None or has_chunks):
+            size = paper_batch_size(len(self))
+        steps = settings.steps_per_epoch
+        return self._batches(objective, size, steps, settings.shuffle, class_factors)
 
-    def held_out_batches(self, model: keras.Model, objective: Objective) -> Batches:
+    def scoring_batches(self, objective: Objective) -> Batches:
         """Returns what `evaluate` reads. The source must have been `checked`."""
-        size = _HELD_OUT_BATCH if max(self.lengths, default=math.inf) > _LONGEST_BATCH else None
-        return self._batches(model, objective, size, None, False, None)
+        is_cut = max(self.lengths, default=math.inf) > _LONGEST_BATCH
+        return self._batches(objective, _VALIDATION_BATCH if is_cut else None, None, False, ())
 
     def _batches(
         self,
-        model: keras.Model,
         objective: Objective,
         size: int | None,
         steps: int | None,
         shuffle: bool,
-        factors: Any,
+        class_factors: Sequence[np.ndarray | None],
     ) -> Batches:
-        rows, replicas = objective.encode(self.rows, factors), count_replicas(model)
+        """With no `size`, a stream keeps its own batches."""
+        rows = objective.encode(self.rows, class_factors)
         if self.stream is None:
-            return ArrayBatches(rows, size or len(rows), replicas, shuffle=shuffle, steps=steps)
+            size = min(size or len(rows), len(rows))
+            read = array_reader(rows, size, steps * size if steps else len(rows), shuffle)
+            count = math.ceil(len(rows) / size)
+        else:
+            rng = np.random.default_rng(random.getrandbits(64))
 
-        def prepare(*batch: Any) -> Rows:
-            return objective.encode(objective.check(read_examples(model, *batch)), factors)
+            def cut(*chunk: Any) -> Iterator[Rows]:
+                own = objective.encode(objective.check(self.reader.read(*chunk)), class_factors)
+                order = rng.permutation(len(own)) if size and shuffle else np.arange(len(own))
+                length = size or len(own)
+                return (own.take(order[at : at + length]) for at in range(0, len(own), length))
 
-        count = sum(math.ceil(length / (size or length)) * n for length, n in self.lengths.items())
-        options: dict[str, Any] = {"size": size, "shuffle": shuffle, "is_continuous": bool(steps)}
-        return StreamBatches(self.stream, prepare, rows, steps or count, replicas, **options)
+            read = stream_reader(self.stream, cut, is_continuous=steps is not None)
+            count = sum(math.ceil(n / (size or n)) * times for n, times in self.lengths.items())
+
+        replicas = count_replicas(self.reader.model)
+        mean_weights = [None if one is None else one.mean() or 1.0 for one in rows.weight]
+        return Batches(
+            lambda epoch, index: _for_keras(read(epoch, index), objective, mean_weights, replicas),
+            steps or count,
+        )
 
     @classmethod
     def _survey(
-        cls, model: keras.Model, stream: Any, name: str, steps: int | None, verbose: Any, size: int
+        cls, reader: Reader, stream: Any, name: str, steps: int | None, verbose: Any, size: int
     ) -> "RowSource":
-        rows, lengths = sample_stream(model, stream, steps, verbose, size)
-        if rows.y is None:
+        rows, lengths = reader.sample(stream, steps, verbose, size)
+        if all(y is None for y in rows.y):
             raise ValueError(
                 f"The batches of `{name}` must be (x, y) or (x, y, weight). Received: x alone"
             )
-        return cls(rows, stream, lengths)
+        return cls(reader, rows, stream, lengths)
 
 
 def paper_batch_size(rows: int) -> int:
@@ -154,5 +147,31 @@ def paper_batch_size(rows: int) -> int:
     return 128 if rows < 10_000 else 256 if rows < 30_000 else 512 if rows < 100_000 else 1024
 
 
-def _is_dataset(data: Any) -> bool:
+def _for_keras(
+    batch: Rows, objective: Objective, mean_weights: Sequence[float | None], replicas: int
+) -> tuple[Any, ...]:
+    """Returns (x, y) or (x, y, weight), with weightless rows added until `replicas` divides it."""
+    count = len(batch)
+    if batch.weight[0] is None and replicas == 1:
+        return batch.x, pack(objective.outputs, batch.y)
+    weights = [
+        np.ones(count) if weight is None else weight / (mean or 1.0)
+        for weight, mean in zip(batch.weight, mean_weights, strict=True)
+    ]
+    if extra := -count % replicas:
+        batch = batch.take(np.arange(count + extra) % count)
+        factor = (count + extra) / count  # It keeps the mean loss.
+        weights = [np.pad(weight, (0, extra)) * factor for weight in weights]
+    weights = [weight.astype(np.float32) for weight in weights]
+    return batch.x, pack(objective.outputs, batch.y), pack(objective.outputs, weights)
+
+
+def _is_list_of_batches(reader: Reader, data: Sequence[Any]) -> bool:
+    """Tells [(x, y), (x, y)] from (x, y), whose parts may be tuples of several arrays too."""
+    if not data or not all(isinstance(item, tuple) for item in data):
+        return False
+    return isinstance(data, list) or len(reader.outputs) == 1
+
+
+def _can_be_read_again(data: Any) -> bool:
     return is_stream(data) and is_repeatable(data)

@@ -12,7 +12,6 @@ import numpy as np
 from keras_tuner.errors import FailedTrialError
 
 from keras_numembed.arguments import MAX_SEED, check_choice, check_int
-from keras_numembed.backends import release_compiled_functions
 from keras_numembed.data.diagnostics import warn
 from keras_numembed.data.schema import Schema
 from keras_numembed.layers.adaptive import reusing_states
@@ -21,10 +20,12 @@ from keras_numembed.layers.choices import NORMALIZATIONS
 from keras_numembed.layers.constraints import check_backbone
 from keras_numembed.models.builders.scaffold import Scaffold
 from keras_numembed.models.builders.transformer import check_token_embedding
+from keras_numembed.models.outputs import describe_outputs
 from keras_numembed.training.callbacks import has_diverged
 from keras_numembed.training.objective import Objective
 from keras_numembed.training.optimization import make_optimizer
 from keras_numembed.training.randomness import borrowed_randomness
+from keras_numembed.training.settings import Settings
 from keras_numembed.tuning import manifest
 from keras_numembed.tuning.backbones import BACKBONES
 from keras_numembed.tuning.builder_space import OPTIMIZER_OPTIONS, BuilderSpace
@@ -37,7 +38,7 @@ from keras_numembed.tuning.space import (
     check_kinds,
     check_names,
 )
-from keras_numembed.tuning.trials import Trial
+from keras_numembed.tuning.trials import Trial, release_compiled_functions
 
 
 class NumEmbedHyperModel(keras_tuner.HyperModel):
@@ -105,11 +106,11 @@ class NumEmbedHyperModel(keras_tuner.HyperModel):
             num_numerical, task, output_dim, cardinalities, loss, tweedie_power, monotonic_cst
         )
         self.schema: Any = scaffold.schema
-        head = scaffold.heads.get(None)
+        head = scaffold.outputs[0] if scaffold.outputs[0].name is None else None
         self.model_arguments = {
             "num_numerical": self.schema or len(scaffold.table.numerical),
             "task": head.task if head else task,
-            "output_dim": head.output_dim if head else output_dim,
+            "output_dim": head.units if head else output_dim,
             "cardinalities": [] if self.schema else scaffold.table.cardinalities,
             "normalization": check_choice("normalization", normalization, (*NORMALIZATIONS, None)),
         }
@@ -149,8 +150,10 @@ class NumEmbedHyperModel(keras_tuner.HyperModel):
             )
         with borrowed_randomness(0):  # The heads alone say what the trials will report.
             heads = scaffold.finish(scaffold.flat_features(None, None, False, False)[0], "heads")
-        self.goals = Objective.infer(heads)
-        self.score = Score(self.goals, metric, direction, prefers_loss=bool(self.schema))
+        self.training_objective = Objective.infer(describe_outputs(heads))
+        self.score = Score(
+            self.training_objective, metric, direction, prefers_loss=bool(self.schema)
+        )
         self.objective = self.score.objective
         self.dtype_policy = keras.dtype_policies.get(dtype_policy).name
         self._has_global_policy = dtype_policy is None
@@ -203,8 +206,8 @@ class NumEmbedHyperModel(keras_tuner.HyperModel):
 
     def compile(self, model: keras.Model, **optimizer_options: Any) -> None:
         """Compiles a model so that `evaluate` reports the search's metric."""
-        arguments = self.goals.compile_arguments(self.score.extra_metrics())
-        model.compile(make_optimizer(model, **optimizer_options), **arguments)
+        arguments = self.training_objective.compile_arguments(self.score.extra_metrics())
+        model.compile(make_optimizer(model, Settings(**optimizer_options)), **arguments)
 
     def fit(
         self,
@@ -244,8 +247,8 @@ class NumEmbedHyperModel(keras_tuner.HyperModel):
             raise ValueError(
                 "A search needs `validation_data` or `validation_split` to compare trials."
             )
-        if goal := self.goals.goals.get(None):
-            trial.check_objective(goal.make_metrics(kwargs.get("metrics") or ()))
+        if self.training_objective.only_output:
+            trial.check_objective(self.training_objective.metrics(kwargs.get("metrics"))[0])
         if searched := sorted(set(OPTIMIZER_OPTIONS) & set(kwargs)):
             raise ValueError(
                 f"{searched} are searched. To fix one, give the tuner `hyperparameters=` with "

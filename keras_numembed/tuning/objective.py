@@ -7,8 +7,8 @@ import keras
 import keras_tuner
 import numpy as np
 
-from keras_numembed.training.goal import Goal, score_name
-from keras_numembed.training.metrics import direction_of
+from keras_numembed.layers.output import Output
+from keras_numembed.training.metrics import direction_of, score_name
 from keras_numembed.training.objective import Objective
 
 _TIE_BREAK = 1e-7  # Less than one row in any validation set.
@@ -31,17 +31,17 @@ class Score:
     def __init__(
         self, objective: Objective, metric: Any, direction: str | None, prefers_loss: bool
     ) -> None:
-        self.config, found, goal = None, None, objective.goals.get(None)
+        self.config, found, output = None, None, objective.only_output
         if metric is None:
             self.name = objective.monitor.removeprefix("val_") if prefers_loss else objective.score
-        elif metric == "loss" or (metric == "log_loss" and goal and goal.task != "regression"):
+        elif metric == "loss" or (metric == "log_loss" and output and output.task != "regression"):
             self.name = "loss"
-        elif goal is None:
+        elif output is None:
             raise ValueError(f"With several outputs, `metric` must be 'loss'. Received: {metric!r}")
-        elif metric == score_name(goal.task):
+        elif metric == score_name(output):
             self.name = metric
         else:
-            found = _find_metric(goal, metric)
+            found = _find_metric(output, metric)
             # Keras numbers repeated names, which would make a rerun look like another search.
             name = metric.lower() if isinstance(metric, str) else found.name
             self.name = re.sub(r"_\d+$", "", name)
@@ -65,14 +65,14 @@ class Score:
         return [] if self.config is None else [self.kind.from_config(dict(self.config))]
 
 
-def _find_metric(goal: Goal, metric: Any) -> keras.metrics.Metric:
+def _find_metric(output: Output, metric: Any) -> keras.metrics.Metric:
     """Returns the metric, if it can score the task's labels and predictions."""
     refusal = (
-        f"`metric` must be a Keras metric that suits task={goal.task!r}, or its name, or "
+        f"`metric` must be a Keras metric that suits task={output.task!r}, or its name, or "
         f"'loss'. Received: metric={metric!r}"
     )
-    predictions = np.full((3, 1 if goal.end.has_quantiles else goal.units), 0.5, "float32")
-    labels = np.zeros(3 if goal.task == "multiclass" else predictions.shape, "float32")
+    predictions = np.full((3, 1 if output.has_quantiles else output.units), 0.5, "float32")
+    labels = np.zeros(3 if output.task == "multiclass" else predictions.shape, "float32")
     try:
         found = keras.metrics.get(_BY_NAME.get(str(metric).lower(), metric))
         if not isinstance(found, keras.metrics.Metric):
@@ -80,6 +80,6 @@ def _find_metric(goal: Goal, metric: Any) -> keras.metrics.Metric:
         type(found).from_config(found.get_config()).update_state(labels, predictions)
     except Exception as error:  # Each backend has its own error for shapes that do not fit.
         raise ValueError(refusal) from error
-    if goal.task == "regression" and re.search("accuracy|auc|precision|recall|f1", found.name):
+    if output.task == "regression" and re.search("accuracy|auc|precision|recall|f1", found.name):
         raise ValueError(refusal)
     return found

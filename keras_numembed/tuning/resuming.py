@@ -8,6 +8,7 @@ import keras_tuner
 from keras_tuner.engine.trial import Trial, TrialStatus
 
 from keras_numembed.data.diagnostics import warn
+from keras_numembed.internals import OracleState
 from keras_numembed.tuning import manifest
 
 _DAMAGE = (ValueError, KeyError, TypeError, AttributeError)
@@ -27,25 +28,28 @@ def resume(oracle: keras_tuner.Oracle, folder: Path) -> None:
         oracle.set_state({**state, "ongoing_trials": {}})
     except _DAMAGE:
         lost.append(folder / "oracle.json")
-        oracle._seed_state += 1000 * len(stored)  # Past the values that random sampling has drawn.
+        OracleState(oracle).restart_sampling(1000 * len(stored))  # Past the values drawn so far.
         for trial in filter(None, stored.values()):
             oracle.update_space(trial.hyperparameters)
 
     ended = [
         name for name in oracle.end_order if (one := stored.get(name)) and one.status in _ENDED
     ]
-    oracle.trials, oracle.start_order, oracle.end_order, oracle._retry_queue = {}, [], ended, []
+    oracle.trials = {}
+    oracle.start_order = []
+    oracle.end_order = ended
+    OracleState(oracle).queue.clear()
     for name in sorted(stored, key=lambda name: (len(name.lstrip("0")), name.lstrip("0"))):
         trial = stored[name] or _stand_in(oracle, name)
         if trial.status not in _ENDED:
             trial = Trial(trial.hyperparameters, name)  # With no scores.
-            oracle._retry_queue.insert(0, name)
+            OracleState(oracle).queue.insert(0, name)
         elif name not in ended:
             ended.append(name)
         oracle.trials[name] = trial
         oracle.start_order.append(name)
         if trial.hyperparameters.values:
-            oracle._record_values(trial)
+            OracleState(oracle).remember(trial)
     if lost:
         names = [str(path.relative_to(folder)) for path in sorted(lost)]
         warn(f"In {folder}, {names} are damaged or missing. `search` repeats only what they held.")
@@ -70,8 +74,8 @@ def _read_trial(folder: Path, lost: list[Path], has_weights: bool) -> Trial | No
 def _stand_in(oracle: keras_tuner.Oracle, name: str) -> Trial:
     """Returns a trial for the place of one whose values are lost."""
     hyperparameters = oracle.hyperparameters.copy()
-    oracle._tried_so_far.discard(oracle._id_to_hash.pop(name, None))
-    is_bracketed = hasattr(oracle, "_brackets")  # Hyperband has given that place out already.
+    OracleState(oracle).forget(name)
+    is_bracketed = OracleState(oracle).has_brackets  # Hyperband has given that place out already.
     hyperparameters.values = {} if is_bracketed else oracle.populate_space(name).get("values") or {}
     if hyperparameters.values:
         return Trial(hyperparameters, name)

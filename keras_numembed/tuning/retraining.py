@@ -7,9 +7,11 @@ import keras
 import keras_tuner
 
 from keras_numembed.arguments import check_count
-from keras_numembed.data.rows import Rows
 from keras_numembed.models.ensembling import ensemble
+from keras_numembed.models.examples import Reader
 from keras_numembed.models.inputs import is_dataset, read_inputs, schema_of
+from keras_numembed.models.outputs import describe_outputs
+from keras_numembed.models.table_model import taking_encoded_rows
 from keras_numembed.training.objective import Objective
 from keras_numembed.training.sources import RowSource
 from keras_numembed.tuning.hypermodel import NumEmbedHyperModel
@@ -64,12 +66,13 @@ def retrain(
         raise ValueError(
             f"`tuner` must search a `NumEmbedHyperModel`. Received: {type(hypermodel).__name__}"
         )
+    objective = hypermodel.training_objective
     hp = finished_trials(tuner, 1)[0].hyperparameters
 
     def read(model: keras.Model, data: Any, name: str) -> RowSource:
         names = None if is_dataset(model, x, y) or schema_of(model) else read_inputs(model, x).names
-        source = RowSource(Rows(None, names=names)).held_out(model, data, name)
-        return source.checked(hypermodel.goals, f"{name} ")
+        reader = Reader(model, describe_outputs(model))
+        return RowSource.for_scoring(reader, data, name, names).checked(objective, f"{name} ")
 
     first_seed = (hypermodel.seed or 0) + 1
     models: list[keras.Model] = []
@@ -81,13 +84,13 @@ def retrain(
         hypermodel.fit(hp, model, x, y, validation_data=validation_data, **kwargs)
         models.append(model)
     average = ensemble(models)
-    objective = Objective.infer(models[0])
+    objective = Objective.infer(describe_outputs(models[0]))
     arguments = objective.compile_arguments(hypermodel.score.extra_metrics())
     average.compile(**arguments | {"loss": models[0].loss})  # In the training rows' units.
 
     def score(model: keras.Model, source: RowSource) -> float:
-        batches = source.held_out_batches(model, objective)
-        logs = model.evaluate(batches, return_dict=True, verbose=0)
+        batches = source.scoring_batches(objective)
+        logs = taking_encoded_rows(model).evaluate(batches, return_dict=True, verbose=0)
         return float(logs[hypermodel.score.name])
 
     return Retrained(

@@ -10,8 +10,11 @@ import numpy as np
 from keras_numembed.arguments import check_count
 from keras_numembed.data.rows import Rows, flatten, map_arrays
 from keras_numembed.models.ensembling import ensemble
+from keras_numembed.models.examples import Reader
+from keras_numembed.models.outputs import unpack
 from keras_numembed.models.table_model import TableModel
 from keras_numembed.training.objective import Objective
+from keras_numembed.training.settings import Settings
 from keras_numembed.training.sources import RowSource
 from keras_numembed.tuning.results import finished_trials
 
@@ -43,11 +46,12 @@ def best_ensemble(
     check_count("max_size", max_size)
     trials = finished_trials(tuner, _MAX_CANDIDATES)
     models = [tuner.load_model(trials[0])]
-    rows = RowSource.for_training(models[0], x_val, y_val, sample_weight, None, 0).rows
-    objective = Objective.infer(models[0], rows)
+    reader = Reader(models[0])
+    rows = RowSource.for_training(reader, x_val, y_val, sample_weight, Settings(verbose=0)).rows
+    objective = Objective.infer(reader.outputs, rows)
     score = _scorer(tuner, objective, objective.check(rows, "validation "))
     models += map(tuner.load_model, trials[1:])
-    outputs = [_outputs(model, rows) for model in models]
+    outputs = [unpack(reader.outputs, _outputs(model, rows)) for model in models]
 
     def with_one_more(index: int) -> tuple[float, ...]:
         members = (outputs[member] for member in (*chosen, index))
@@ -71,17 +75,13 @@ def _outputs(model: keras.Model, rows: Rows) -> Any:
 def _scorer(tuner: Any, objective: Objective, rows: Rows) -> Callable[[Any], tuple[float, ...]]:
     """Returns what maps outputs to the search's metric, lower being better, and then the loss."""
     own, encoded = getattr(tuner.hypermodel, "score", None), objective.encode(rows)
-    arguments = objective.compile_arguments(own and own.extra_metrics(), rows)
-    losses, y = flatten(arguments["loss"]), flatten(encoded.y)
-    weights = [(one / one.mean()).astype(np.float32) for one in flatten(encoded.weight)] or [
-        None
-    ] * len(y)
-    metric = next(
-        (m for m in flatten(arguments["weighted_metrics"]) if own and m.name == own.name), None
-    )
+    losses = objective.losses(rows)
+    weights = [one if one is None else np.float32(one / one.mean()) for one in encoded.weight]
+    metrics = flatten(objective.metrics(own and own.extra_metrics()))
+    metric = next((one for one in metrics if own and one.name == own.name), None)
 
     def score(outputs: Any) -> tuple[float, ...]:
-        parts = list(zip(y, flatten(outputs), weights, strict=True))
+        parts = list(zip(encoded.y, outputs, weights, strict=True))
         total = sum(float(loss(*part)) for loss, part in zip(losses, parts, strict=True))
         if metric is None or own is None:
             return (total,)

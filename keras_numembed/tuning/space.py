@@ -7,9 +7,9 @@ from typing import Any
 
 import keras_tuner
 from keras_tuner.engine import hyperparameters
-from keras_tuner.src.engine import conditions
 
 from keras_numembed.arguments import check_choice
+from keras_numembed.internals import open_conditions, scoped_name, tuner_parts
 from keras_numembed.layers.binned import BIN_OPTIONS
 from keras_numembed.layers.kinds import DEFAULT_ENCODING, KINDS, options_of
 from keras_numembed.layers.numerical_embedding import NumericalEmbedding
@@ -117,7 +117,7 @@ def declare(
                 _declare_range(hp, full_name, range_, parents)
             if tuple(values[choice] for choice in choices) in combinations:
                 # Zero if a coin flip, or too few layers, switched it off.
-                is_on = hp.is_active(hp._get_name(full_name))
+                is_on = hp.is_active(scoped_name(hp, full_name))
                 values[name] = hp.get(full_name) if is_on else 0
     return values if is_active else {}
 
@@ -134,8 +134,10 @@ def _declare_range(
     # on two independent choices have to be attached directly.
     def add(kind: Any, name: str, *args: Any, **kwargs: Any) -> None:
         if _find(hp, name) is None:
-            when = [*hp._conditions, *parents]
-            hp.merge([kind(hp._get_name(name), *args, conditions=when, **kwargs)], overwrite=False)
+            when = [*open_conditions(hp), *parents]
+            hp.merge(
+                [kind(scoped_name(hp, name), *args, conditions=when, **kwargs)], overwrite=False
+            )
 
     if range_.or_zero:
         add(hyperparameters.Boolean, f"use_{name}", default=bool(range_.default))
@@ -158,12 +160,15 @@ def _declare_range(
 
 def _find(hp: keras_tuner.HyperParameters, name: str) -> Any:
     """Returns the hyperparameter of this name that has no conditions but the current scope's."""
-    name = hp._get_name(name)
-    return next((p for p in hp.space if p.name == name and p.conditions == hp._conditions), None)
+    name = scoped_name(hp, name)
+    return next(
+        (p for p in hp.space if p.name == name and p.conditions == open_conditions(hp)), None
+    )
 
 
 def _when(hp: keras_tuner.HyperParameters, parent: str, values: list[Any]) -> Any:
-    return conditions.Parent(hp._get_name(parent), values)
+    *_, condition = tuner_parts()
+    return condition(scoped_name(hp, parent), values)
 
 
 def _fixed_options(kind: str, options: Mapping[str, Any]) -> dict[str, Any]:

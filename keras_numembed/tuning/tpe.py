@@ -11,6 +11,7 @@ from keras_tuner.engine.trial import Trial, TrialStatus
 
 from keras_numembed.arguments import MAX_SEED, check_count, check_int
 from keras_numembed.extras import require
+from keras_numembed.internals import OracleState
 from keras_numembed.tuning.tuners import GuardedTuner
 
 _MAX_TRIALS, _MAX_REPEATS = 50, 40
@@ -57,12 +58,13 @@ class TPEOracle(keras_tuner.Oracle):
         self.leads = leads
         self.given_seed = None if seed is None else check_int("seed", seed, 0, MAX_SEED)
         if self.given_seed is not None:  # keras-tuner would take 0 for no seed.
-            self.seed = self._seed_state = self.given_seed
+            self.seed = self.given_seed
+            OracleState(self).restart_sampling(0)
 
     def populate_space(self, trial_id: str) -> dict[str, Any]:
         """Returns the next trial's values, or stops if the space seems used up."""
         for values in self._proposals():
-            if not self._duplicate(values):
+            if not OracleState(self).has_tried(values):
                 return {"status": TrialStatus.RUNNING, "values": values}
         return {"status": TrialStatus.STOPPED, "values": None}
 
@@ -179,7 +181,7 @@ class TPETuner(GuardedTuner):
     ) -> None:
         oracle = TPEOracle(
             objective or getattr(hypermodel, "objective", None),
-            _MAX_TRIALS if max_trials is time_limit is None else max_trials,
+            _MAX_TRIALS if max_trials is None and time_limit is None else max_trials,
             num_initial_points=num_initial_points,
             leads=getattr(hypermodel, "leads", None),
             seed=seed,

@@ -9,12 +9,13 @@ from typing import Any
 import keras
 import keras_tuner
 from keras_tuner.errors import FailedTrialError, FatalValueError
-from keras_tuner.src.engine.tuner_utils import SaveBestEpoch, TunerCallback
 
-from keras_numembed.backends import is_out_of_memory
+from keras_numembed import internals
 from keras_numembed.models.adaptation import MissingValueError
 from keras_numembed.training.callbacks import Deadline
-from keras_numembed.training.metrics import loss_name
+from keras_numembed.training.metrics import name_of
+
+SaveBestEpoch, TunerCallback, _ = internals.tuner_parts()
 
 
 class Trial:
@@ -45,9 +46,7 @@ class Trial:
         """Refuses a tuner's objective that is neither the loss nor one of these metrics."""
         if self.saver is None or self._has_others:  # A user's callback may report more.
             return
-        names = [
-            one if isinstance(one, str) else getattr(one, "name", loss_name(one)) for one in metrics
-        ]
+        names = list(map(name_of, metrics))
         names = [prefix + name for prefix in ("val_", "") for name in ("loss", *names)]
         for part in getattr(self.saver.objective, "objectives", [self.saver.objective]):
             if part.name not in names:
@@ -87,10 +86,10 @@ class Trial:
         best = (min if saver.objective.direction == "min" else max)(scores, default=None)
         if best is None or saver.objective.better_than(best, saver.best_value):
             saver.best_value = saver.best_value if best is None else best
-            saver._save_model()
+            internals.save_checkpoint(saver)
 
 
-class _EpochRelay(TunerCallback):
+class _EpochRelay(TunerCallback):  # type: ignore[misc, valid-type]
     on_batch_begin = keras.callbacks.Callback.on_batch_begin
     on_batch_end = keras.callbacks.Callback.on_batch_end
 
@@ -98,3 +97,21 @@ class _EpochRelay(TunerCallback):
 def _has_batch_hooks(tuner: Any) -> bool:
     hooks = ("on_batch_begin", "on_batch_end")
     return any(getattr(type(tuner), hook) is not getattr(keras_tuner.Tuner, hook) for hook in hooks)
+
+
+def release_compiled_functions() -> None:
+    """Frees the code compiled for earlier models, which JAX would keep for good."""
+    if keras.backend.backend() == "jax":
+        import jax
+
+        jax.clear_caches()
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """Recognises each backend's way of saying that an allocation failed."""
+    names = ("MemoryError", "OutOfMemoryError", "ResourceExhaustedError")
+    text = str(error).lower()
+    phrases = ("resource_exhausted", "out of memory", "can't allocate memory")
+    return any(kind.__name__ in names for kind in type(error).__mro__) or any(
+        phrase in text for phrase in phrases
+    )

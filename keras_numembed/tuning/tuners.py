@@ -2,6 +2,7 @@
 
 import functools
 import math
+import os
 import time
 from pathlib import Path
 from typing import Any
@@ -9,8 +10,8 @@ from typing import Any
 import keras
 import keras_tuner
 from keras_tuner.engine.trial import Trial, TrialStatus
-from keras_tuner.src.distribute.utils import has_chief_oracle
 
+from keras_numembed import internals
 from keras_numembed.arguments import check_float
 from keras_numembed.files import write_atomically
 from keras_numembed.training.callbacks import Deadline
@@ -20,7 +21,7 @@ from keras_numembed.tuning.results import REASON_FILE, finished_trials
 from keras_numembed.tuning.resuming import resume
 
 
-class GuardedTuner(keras_tuner.Tuner):
+class GuardedTuner(internals.TunerInternals, keras_tuner.Tuner):
     """Adds atomic state files, checks of the folder, a clock, and best trials that finished."""
 
     worker_timeout = 120.0
@@ -35,28 +36,21 @@ class GuardedTuner(keras_tuner.Tuner):
         **kwargs: Any,
     ) -> None:
         self.time_limit = math.inf if time_limit is None else check_float("time_limit", time_limit)
-        if kwargs.get("overwrite") and has_chief_oracle():
+        if kwargs.get("overwrite") and _has_chief():
             raise ValueError(
                 "With a chief and workers, `overwrite=True` would let each process erase the "
                 "others' trials. Remove the folder before starting them."
             )
         # keras-tuner writes these files in place, so a kill can leave one empty.
-        oracle.save = lambda: manifest.write_state(oracle._get_oracle_fname(), oracle.get_state())
-        oracle._save_trial = lambda trial: manifest.write_state(
-            Path(oracle._get_trial_dir(trial.trial_id), "trial.json"), trial.get_state()
-        )
+        internals.write_state_with(oracle, manifest.write_state)
         self._identity: dict[str, Any] = {}
         super().__init__(oracle, hypermodel, **kwargs)
         self.clock = self._start_clock()
 
-    def _populate_initial_space(self) -> None:
-        # keras-tuner comes here whenever this tuner's own file is absent, even if trials are not.
-        self.reload()
-
     def reload(self) -> None:
         """Checks that the folder is this search's and whole, and resumes from it."""
         if not self._identity:
-            super()._populate_initial_space()
+            self.declare_space()
             self._identity = self._identify()
         folder = Path(self.project_dir)
         trial_files = list(folder.glob("trial_*/trial.json"))
@@ -67,7 +61,7 @@ class GuardedTuner(keras_tuner.Tuner):
                 f"{manifest.NAME}. {manifest.ADVICE}"
             )
         manifest.check(folder, **self._identity)
-        if (has_state or trial_files) and not self._is_worker():
+        if (has_state or trial_files) and not self.is_worker():
             resume(self.oracle, folder)
 
     def _identify(self) -> dict[str, Any]:
@@ -97,13 +91,13 @@ class GuardedTuner(keras_tuner.Tuner):
         )
         self.clock = self._start_clock()
         try:
-            if self._is_worker():
+            if self.is_worker():
                 with workers.beating(folder, self.tuner_id, self.worker_timeout):
                     run()
                 return
             self.oracle.has_had_workers = False
-            self.oracle.create_trial = self._create_trial
-            if has_chief_oracle():
+            internals.create_trials_with(self.oracle, self._create_trial)
+            if _has_chief():
                 workers.watch(run, self.oracle, folder, self.worker_timeout)
             else:
                 run()
@@ -128,7 +122,7 @@ class GuardedTuner(keras_tuner.Tuner):
         return trial
 
     def pre_create_trial(self) -> None:
-        if self._is_worker():
+        if self.is_worker():
             time.sleep(0.2)  # An idle worker asks again and again.
 
     def run_trial(self, trial: Trial, *args: Any, **kwargs: Any) -> Any:
@@ -138,7 +132,7 @@ class GuardedTuner(keras_tuner.Tuner):
         return super().run_trial(trial, *args, **kwargs)
 
     def on_trial_end(self, trial: Trial) -> None:
-        if trial.message and self._is_worker():  # The message does not travel to the chief.
+        if trial.message and self.is_worker():  # The message does not travel to the chief.
             path = Path(self.get_trial_dir(trial.trial_id), REASON_FILE)
             write_atomically(path, trial.message.encode())
         super().on_trial_end(trial)
@@ -156,8 +150,11 @@ class GuardedTuner(keras_tuner.Tuner):
         try:
             return super().load_model(trial)
         except OSError as error:
-            path = Path(self._get_checkpoint_fname(trial.trial_id))
-            raise manifest.damaged(path, error) from None
+            raise manifest.damaged(self.checkpoint_path(trial.trial_id), error) from None
+
+
+def _has_chief() -> bool:
+    return "KERASTUNER_ORACLE_IP" in os.environ
 
 
 def _unlimited_under_a_clock(cls: Any) -> Any:

@@ -10,6 +10,8 @@ from typing import Any
 from keras_tuner import synchronized
 from keras_tuner.engine.trial import Trial
 
+from keras_numembed.internals import OracleState
+
 _BEATS_PER_TIMEOUT = 12
 
 
@@ -53,7 +55,7 @@ def _release(oracle: Any, name: str) -> None:
     oracle.tuner_ids.discard(name)
     if trial := oracle.ongoing_trials.pop(name, None):
         oracle.trials[trial.trial_id] = Trial(trial.hyperparameters, trial.trial_id)
-        oracle._retry_queue.append(trial.trial_id)
+        OracleState(oracle).queue.append(trial.trial_id)
         oracle.save()
 
 

@@ -263,6 +263,6 @@ def test_a_cell_that_is_a_list_is_refused():
 @given(st.lists(st.integers(1, 60), min_size=2, max_size=30), st.floats(0.01, 0.99))
 def test_holding_out_leaves_every_class_in_training(counts, fraction):
     classes = np.repeat(np.arange(len(counts)), counts)
-    kept, held = hold_out(np.arange(len(classes)), classes, fraction, seed=0)
+    kept, held = hold_out(np.arange(len(classes)), fraction, seed=0, classes=classes)
     assert sorted([*kept, *held]) == list(range(len(classes)))
     assert len(set(classes[kept])) == len(counts) and len(held) <= fraction * len(classes)

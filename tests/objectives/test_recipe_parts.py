@@ -8,6 +8,7 @@ import keras_numembed as kne
 from keras_numembed.data.rows import Rows
 from keras_numembed.layers.blocks.detail_gate import DetailGate
 from keras_numembed.layers.blocks.member_blend import MemberBlend
+from keras_numembed.models.outputs import describe_outputs
 from keras_numembed.training.calibration import blend_members
 from keras_numembed.training.objective import Objective
 from tests.helpers import values
@@ -19,7 +20,7 @@ def test_the_blend_weighs_members_by_their_precision():
     members = (y[:, None] + rng.normal(size=(4000, 2, 1)) * [[1], [2]]).astype("float32")
     inputs = keras.Input((2, 1))
     model = keras.Model(inputs, MemberBlend("regression")(inputs))
-    blend_members(model, Objective.infer(model, task="regression"), Rows(members, y))
+    blend_members(model, Objective.infer(describe_outputs(model)), Rows(members, [y], [None]))
     assert values(model(np.array([[[1.0], [0.0]]]))).item() == pytest.approx(0.8, abs=0.03)
 
 

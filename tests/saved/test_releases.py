@@ -1,5 +1,6 @@
 """What each release stored still opens and predicts the same, and its calls still work."""
 
+import inspect
 import json
 import pickle
 import shutil
@@ -138,6 +139,11 @@ def test_public_signatures_only_gain_optional_keywords(folder):
     present = make.signatures()
     for name, signature in json.loads((folder / "signatures.json").read_text()).items():
         old, new = signature.split(", "), present[name].split(", ")
+        if old == ["*args", "**kwargs"]:  # It passed Keras's own arguments on, and now names some.
+            named = [parameter.partition("=")[0] for parameter in new[:-2]]
+            assert named == list(inspect.signature(keras.Model.fit).parameters)[1 : len(named) + 1]
+            assert new[-2:] == old
+            continue
         # `X` is also `x`, and a default that became None is tested to mean what it did.
         new = ["x" if parameter == "X" and "x" in old else parameter for parameter in new]
         by_name = {parameter.partition("=")[0]: parameter for parameter in old if "=" in parameter}

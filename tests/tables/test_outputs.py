@@ -14,11 +14,13 @@ def test_each_output_has_its_own_scaling_and_loss(tmp_path):
     sizes = {"num_members": 2, "num_blocks": 1, "block_dim": 32}
     recipe = kne.Recipe(backbone_options=sizes, max_steps=96, learning_rate=0.02)
     model = recipe.build(kne.Schema.infer(FRAME, y), loss={"price": "gamma"})
-    history = recipe.train(model, FRAME, y, validation_data=(NEW, new_y), verbose=0).history
+    history = recipe.train(model, FRAME, y, validation_data=(NEW, new_y), verbose=0)
     found = model.predict(NEW, verbose=0)
     assert r2_score(NEW_PRICE, found["price"]) > 0.7
     losses = mean_gamma_deviance(NEW_PRICE, found["price"]), log_loss(NEW_SOLD, found["is sold"])
-    assert min(history["val_loss"]) == pytest.approx(sum(losses), rel=1e-3) and losses[1] < 0.1
+    assert (
+        history.final_scores["val_loss"] == pytest.approx(sum(losses), rel=1e-3) and losses[1] < 0.1
+    )
     model.save(tmp_path / "model.keras")
     assert model.evaluate(NEW, new_y, batch_size=200, verbose=0)[0] == pytest.approx(
         sum(losses), 1e-3

@@ -8,9 +8,8 @@ import pytest
 from sklearn.metrics import root_mean_squared_error
 
 import keras_numembed as kne
-from keras_numembed.backends import without_autotune
 from keras_numembed.data.rows import Rows
-from keras_numembed.training.batches import ArrayBatches
+from keras_numembed.models.batches import Batches, array_reader
 from tests.helpers import table, values
 
 X, Y = table(300)
@@ -70,17 +69,15 @@ def test_an_endless_generator_with_a_moving_average():
 
 @pytest.mark.parametrize("steps", [None, 3])
 def test_each_pass_has_every_row_once_in_a_new_order(steps):
-    batches = ArrayBatches(Rows(X, np.arange(300), None), 64, 1, shuffle=True, steps=steps)
-    rows = []
-    for batches.epoch in range(4):
-        rows += [row for index in range(len(batches)) for row in batches[index][1]]
+    read = array_reader(Rows(X, np.arange(300)), 64, 64 * steps if steps else 300, shuffle=True)
+    rows = [row for epoch in range(4) for i in range(steps or 5) for row in read(epoch, i).y]
     assert sorted(rows[:300]) == sorted(rows[300:600]) == list(range(300))
     assert rows[:300] != rows[300:600]
 
 
 @pytest.mark.skipif(keras.backend.backend() != "tensorflow", reason="only it uses tf.data")
 def test_tensorflow_gets_the_same_batches_without_autotuning():
-    given = without_autotune(ArrayBatches(Rows(X, Y, None), 64, 1, shuffle=False))
+    given = Batches(lambda epoch, index: BATCHES[index], len(BATCHES)).for_backend()
     assert given.options().autotune.enabled is False
     assert len(given) == len(BATCHES)
     for batch, expected in zip(given.as_numpy_iterator(), BATCHES, strict=True):

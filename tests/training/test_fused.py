@@ -1,35 +1,43 @@
 """The fused steps give what Keras's own do."""
 
-import contextlib
+from unittest import mock
 
 import keras
 import numpy as np
 import pytest
 
-from keras_numembed.keras_internals import fused_steps
+from keras_numembed import internals
 from keras_numembed.layers.blocks.batch_normalization import BatchNormalization
-from keras_numembed.training.muon import WarmMuon
+from keras_numembed.training.muon import Muon
 from tests.helpers import values
 
 
-@pytest.mark.parametrize("kind", [keras.optimizers.Adam, keras.optimizers.AdamW, WarmMuon])
+@pytest.mark.skipif(keras.backend.backend() == "jax", reason="XLA fuses Keras's own")
+@pytest.mark.parametrize("kind", [keras.optimizers.Adam, keras.optimizers.AdamW, Muon])
 def test_weights_moments_and_averages_match(kind):
-    def run(scope):
+    def run():
         rng = np.random.default_rng(0)
-        shapes = {"kernel": (20, 16), "bias": (16,)}
-        weights = [
-            keras.Variable(rng.normal(size=s).astype("f"), name=n) for n, s in shapes.items()
-        ]
+        shapes = [("kernel", (20, 16)), ("bias", (16,)), ("kernel", (16, 1))]
+        weights = [keras.Variable(rng.normal(size=s).astype("f"), name=n) for n, s in shapes]
         optimizer = kind(learning_rate=0.1, weight_decay=0.3, epsilon=1e-3, use_ema=True)
         optimizer.build(weights)
-        with scope(optimizer):
+        with (
+            mock.patch.object(internals, "step_adam", wraps=internals.step_adam) as step,
+            mock.patch.object(internals, "update_average", wraps=internals.update_average) as mean,
+            internals.fused_steps(optimizer),
+        ):
             for _ in range(3):
-                gradients = [rng.normal(0, 0.01, s).astype("f") for s in shapes.values()]
+                gradients = [rng.normal(0, 0.01, s).astype("f") for _, s in shapes]
                 optimizer.apply(list(map(keras.ops.convert_to_tensor, gradients)), weights)
         assert "_backend_update_step" not in vars(optimizer)
-        return [values(one) for one in (*weights, *optimizer.variables)]
+        found = [values(one) for one in (*weights, *optimizer.variables)]
+        return found, (step.call_count, mean.call_count)
 
-    for found, expected in zip(run(fused_steps), run(contextlib.nullcontext), strict=True):
+    fused, fused_calls = run()
+    with mock.patch.object(internals, "can_fuse", return_value=False):
+        plain, plain_calls = run()
+    assert (fused_calls, plain_calls) == ((3, 3), (0, 0))
+    for found, expected in zip(fused, plain, strict=True):
         np.testing.assert_allclose(found, expected, atol=1e-4 * abs(expected).max())
 
 

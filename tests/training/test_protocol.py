@@ -5,9 +5,10 @@ import pytest
 from sklearn.metrics import accuracy_score, root_mean_squared_error
 
 import keras_numembed as kne
-from keras_numembed.data.rows import Rows
-from keras_numembed.training.objective import Objective
+from keras_numembed.models.outputs import describe_outputs
 from keras_numembed.training.optimization import make_optimizer
+from keras_numembed.training.settings import Settings
+from keras_numembed.training.targets import settle_output
 from tests.helpers import table, values
 
 X, Y = table(512)
@@ -86,7 +87,7 @@ def test_it_adapts_only_what_is_unadapted_and_only_on_training_rows():
 @pytest.mark.parametrize("kind", ["PLR", "LR"])
 def test_only_kernels_decay(kind):
     model = kne.build_transformer(3, cardinalities=[2], embedding=kind, embedding_dim=8)
-    model.compile(make_optimizer(model, learning_rate=0.1, weight_decay=1.0))
+    model.compile(make_optimizer(model, Settings(learning_rate=0.1, weight_decay=1.0)))
     weights = model.trainable_weights
     for weight in weights:
         weight.assign(np.ones(weight.shape))
@@ -166,7 +167,7 @@ def test_probabilities_are_recognised_or_asked_about():
     def from_logits(end, given=None):
         inputs = keras.Input((3,))
         model = keras.Model(inputs, end(keras.layers.Dense(1)(inputs)))
-        return Objective.infer(model, Rows(X, Y > 0), from_logits=given).goals[None].from_logits
+        return settle_output(describe_outputs(model)[0], Y > 0, from_logits=given).gives_logits
 
     assert from_logits(keras.layers.Flatten())
     assert not from_logits(keras.ops.sigmoid)

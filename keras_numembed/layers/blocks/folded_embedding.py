@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from keras import ops
+from keras.saving import serialize_keras_object
 
-from keras_numembed.layers.base import Shape, Tensor, deserialize, register, serialize
+from keras_numembed.layers.base import Shape, Tensor, deserialize, register
 from keras_numembed.layers.staged import StagedLayer
 
 
@@ -70,7 +71,7 @@ class FoldedEmbedding(StagedLayer):
         return {
             **super().get_config(),
             "units": self.units,
-            "stages": serialize(self.stages),
+            "stages": serialize_keras_object(list(self.stages)),
             "append_input": self.append_input,
             "keep_infinite": self.keep_infinite,
         }

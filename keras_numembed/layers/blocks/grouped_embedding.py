@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from keras import ops
+from keras.saving import serialize_keras_object
 
 from keras_numembed.layers.base import (
     FeatureLayer,
@@ -13,7 +14,6 @@ from keras_numembed.layers.base import (
     deserialize,
     pick_features,
     register,
-    serialize,
 )
 from keras_numembed.layers.blocks.selection import Selection
 
@@ -72,4 +72,8 @@ class GroupedEmbedding(FeatureLayer):
 
     def get_config(self) -> dict[str, Any]:
         groups = list(map(list, self.groups))
-        return {**super().get_config(), "parts": serialize(self.parts), "groups": groups}
+        return {
+            **super().get_config(),
+            "parts": serialize_keras_object(list(self.parts)),
+            "groups": groups,
+        }

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from keras import ops
+from keras.saving import serialize_keras_object
 
-from keras_numembed.layers.base import FeatureLayer, Piece, Tensor, deserialize, register, serialize
+from keras_numembed.layers.base import FeatureLayer, Piece, Tensor, deserialize, register
 from keras_numembed.layers.blocks.detail_gate import DetailGate
 
 
@@ -76,7 +77,7 @@ class JoinedEmbedding(FeatureLayer):
     def get_config(self) -> dict[str, Any]:
         return {
             **super().get_config(),
-            "parts": serialize(self.parts),
+            "parts": serialize_keras_object(list(self.parts)),
             "scales": list(self.scales),
             "is_last_optional": self.is_last_optional,
             "is_last_gated": self.gate is not None,

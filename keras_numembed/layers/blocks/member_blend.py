@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from keras import ops
 
-from keras_numembed.layers.base import Shape, Tensor, register
+from keras_numembed.layers.base import Shape, Tensor, register, to_float64
 from keras_numembed.layers.blocks.member_mean import MemberMean
 
 _TINY, _LARGEST = 1e-12, 3e38
@@ -38,11 +38,15 @@ class MemberBlend(MemberMean):
             self.bounds = self.add_weight(name="bounds", shape=(2, input_shape[2]), **fixed)
             self.bounds.assign(np.broadcast_to([[-_LARGEST], [_LARGEST]], self.bounds.shape))
 
-    def set_range(self, y: np.ndarray) -> None:
-        """Bounds the members by this target's range, and a quarter of it on either side."""
+    def cover_range(self, y: np.ndarray) -> None:
+        """Bounds the members by this target's range and any earlier one, plus a quarter of it."""
         least, most = y.min(axis=0).astype(float), y.max(axis=0).astype(float)
         ends = np.stack([least - (most - least) / 4, most + (most - least) / 4])
-        self.bounds.assign(np.broadcast_to(ends.clip(-_LARGEST, _LARGEST), self.bounds.shape))
+        ends = np.broadcast_to(ends.clip(-_LARGEST, _LARGEST), self.bounds.shape)
+        earlier = to_float64(self.bounds)
+        if np.abs(earlier).min() < _LARGEST / 2:
+            ends = np.stack([np.minimum(ends[0], earlier[0]), np.maximum(ends[1], earlier[1])])
+        self.bounds.assign(ends)
 
     def average(self, members: Tensor) -> Tensor:
         shares, sharpness = map(ops.convert_to_tensor, (self.log_shares, self.log_sharpness))

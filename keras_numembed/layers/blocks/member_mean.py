@@ -1,11 +1,14 @@
 """The mean of TabM's members."""
 
+from dataclasses import replace
 from typing import Any
 
 import keras
 from keras import ops
 
-from keras_numembed.layers.base import BaseLayer, Shape, Tensor, register
+from keras_numembed.layers.base import Shape, Tensor, register
+from keras_numembed.layers.interception import watchable
+from keras_numembed.layers.output import Output, OutputLayer
 
 
 def draw_member(count: int, seed: keras.random.SeedGenerator) -> Tensor:
@@ -15,7 +18,7 @@ def draw_member(count: int, seed: keras.random.SeedGenerator) -> Tensor:
 
 
 @register
-class MemberMean(BaseLayer):
+class MemberMean(OutputLayer):
     """Averages the members' predictions.
 
     In training it gives each row one member's prediction instead, so that they learn apart under
@@ -25,14 +28,13 @@ class MemberMean(BaseLayer):
         (rows, members, outputs) to (rows, outputs).
     """
 
-    averages_members = True
-
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.seed_generator = keras.random.SeedGenerator()
         self._members: Tensor | None = None
         self._training_calls = 0
 
+    @watchable
     def call(self, inputs: Tensor, training: bool = False) -> Tensor:
         if not training:
             if self._training_calls:
@@ -45,6 +47,9 @@ class MemberMean(BaseLayer):
         chosen = ops.mod(rows + draw_member(count, self.seed_generator), count)
         is_chosen = ops.cast(ops.one_hot(chosen, count), inputs.dtype)
         return ops.sum(inputs * ops.expand_dims(is_chosen, -1), axis=1)
+
+    def describe_output(self, before: Output) -> Output:
+        return replace(before, members=self)
 
     def average(self, members: Tensor) -> Tensor:
         """Returns the prediction."""

@@ -12,7 +12,8 @@ from keras_numembed.data.arrays import to_numbers, to_numpy
 from keras_numembed.data.quantities import Shift
 from keras_numembed.data.rows import Rows
 from keras_numembed.layers.base import Tensor, register
-from keras_numembed.layers.rescaling import RescalingLayer
+from keras_numembed.layers.output import Output
+from keras_numembed.layers.target_scaling import TargetLayer
 
 _TAIL = np.array([0.001, 0.005, 0.01, 0.025])
 LEVELS = np.concatenate([_TAIL, np.arange(1, 20) / 20, 1 - _TAIL[::-1]])
@@ -33,7 +34,7 @@ def interpolation(levels: Any) -> np.ndarray:
 
 
 @register
-class Readout(RescalingLayer):
+class Readout(TargetLayer):
     """Holds what float32 cannot: the offset and scale of a far target, such as a timestamp.
 
     The graph works on the shifted target, and `decode` undoes that in float64. For most targets
@@ -47,9 +48,6 @@ class Readout(RescalingLayer):
         (rows, outputs), unchanged.
     """
 
-    reads_target = True
-    keeps_values = True
-
     def __init__(self, *, has_quantiles: bool = False, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.has_quantiles = has_quantiles
@@ -61,6 +59,9 @@ class Readout(RescalingLayer):
             self.calibration = self.add_float32_weight(
                 "calibration", (num_features, num_features), "identity", trainable=False
             )
+
+    def describe_output(self, before: Output) -> Output:
+        return replace(before, readout=self)
 
     def target_rows(self, rows: Rows) -> Rows:
         """Returns rows whose columns are the target's, still in float64."""

@@ -15,6 +15,7 @@ from keras_numembed.data.rows import Rows
 from keras_numembed.data.sampling import limit_rows
 from keras_numembed.layers.adaptive import AdaptiveLayer
 from keras_numembed.layers.base import Shape, Tensor, flatten_features, pick_features, register
+from keras_numembed.layers.interception import watchable
 
 _MAX_ROWS_FOR_PAIRS = 60_000
 _NO_CODE = 2.0**25  # Above every code, so that spare places sort last.
@@ -117,18 +118,19 @@ class TargetEncoding(AdaptiveLayer):
         tables = self._tabulate(terms, pairs, keys)
         singles, pair_values = np.split(tables[ALL_ROWS], [self.num_levels])
         of_pairs = [columns, keys.reshape(-1, 2), pair_values] if self.num_pairs else []
-        return [scaling, singles, *of_pairs, scales, np.vstack(tables[:NUM_FOLDS])]
+        return [scaling, singles, *of_pairs, scales, np.concatenate(tables[:NUM_FOLDS])]
 
     def adapt_folds(self, rows: Rows, task: str | None) -> None:
         """Computes only the statistics by fold, which leaves every prediction as it is."""
-        pairs, keys = [], np.zeros(0)
+        pairs: list[Term] = []
+        keys = np.zeros((0, self.capacity, 2))
         if self.num_pairs:
             slots = np.asarray(read_eagerly(self.columns)).T
             pairs = [tuple(slot.argmax(axis=0).tolist()) for slot in slots if slot.any()]
             keys = np.asarray(read_eagerly(self.keys)).reshape(self.num_pairs, self.capacity, 2)
         scales, _, terms = self._fit_terms(rows, task, pairs)
         self.hash_scales.assign(scales)
-        self.by_fold.assign(np.vstack(self._tabulate(terms, pairs, keys)[:NUM_FOLDS]))
+        self.by_fold.assign(np.concatenate(self._tabulate(terms, pairs, keys)[:NUM_FOLDS]))
 
     def clear_statistics(self) -> None:
         """Makes every level an unknown one, in training and out of it."""
@@ -138,6 +140,7 @@ class TargetEncoding(AdaptiveLayer):
     def state_absent_from_old_files(self) -> list[np.ndarray]:
         return [np.zeros(one.shape, one.dtype) for one in (self.hash_scales, self.by_fold)]
 
+    @watchable
     def call(self, inputs: Tensor, training: bool = False) -> Tensor:
         self.check_state()
         x = ops.cast(inputs, "float32")

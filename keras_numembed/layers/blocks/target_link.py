@@ -9,14 +9,14 @@ from keras_numembed.binning.scaling import moments, quantiles
 from keras_numembed.data.rows import Rows
 from keras_numembed.layers.base import Tensor, register
 from keras_numembed.layers.blocks.readout import LEVELS
-from keras_numembed.layers.rescaling import RescalingLayer
-from keras_numembed.layers.target_scaling import TargetScaling
+from keras_numembed.layers.output import Output
+from keras_numembed.layers.target_scaling import TargetLayer
 
 _MAX_EXPONENT = 30
 
 
 @register
-class TargetLink(RescalingLayer):
+class TargetLink(TargetLayer):
     """Maps 0 to the target's base rate, and a unit step to a natural one for the target.
 
     Args:
@@ -28,8 +28,6 @@ class TargetLink(RescalingLayer):
         (..., outputs), unchanged. The output is float32 under any dtype policy.
     """
 
-    reads_target = True
-
     def __init__(
         self, link: str, *, loss_name: str, tweedie_power: float = 1.5, **kwargs: Any
     ) -> None:
@@ -40,9 +38,8 @@ class TargetLink(RescalingLayer):
         self.base = self.add_state("base", (num_features,))
         self.deviation = self.add_state("deviation", (num_features,))
 
-    def target_rows(self, rows: Rows) -> Rows:
-        """Returns rows whose columns are the target's."""
-        return TargetScaling.target_rows(rows)
+    def describe_output(self, before: Output) -> Output:
+        return before.as_regression(self.loss_name, self.tweedie_power)
 
     def check_columns(self, count: int) -> None:
         super().check_columns(count * len(LEVELS) if self.link == "quantiles" else count)

@@ -1,14 +1,15 @@
 """A builder's outputs: what each is for, and its last layers."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import keras
 
 from keras_numembed.arguments import TASKS, check_choice, check_int
 from keras_numembed.data.schema import Schema
 from keras_numembed.data.targets import Target
+from keras_numembed.layers.backbone import Signs
 from keras_numembed.layers.base import Tensor, dense
 from keras_numembed.layers.blocks.member_blend import MemberBlend
 from keras_numembed.layers.blocks.member_mean import MemberMean
@@ -16,64 +17,58 @@ from keras_numembed.layers.blocks.monotone_dense import MonotoneDense
 from keras_numembed.layers.blocks.readout import LEVELS, Readout
 from keras_numembed.layers.blocks.target_link import TargetLink
 from keras_numembed.layers.nlinear import NLinear
+from keras_numembed.layers.output import Output
 from keras_numembed.layers.target_scaling import TargetScaling
 from keras_numembed.models.losses import DEFAULT_LOSS, LOSSES, check_power
 
 
-class Head(NamedTuple):
-    """One output."""
+def add_head(
+    x: Tensor, output: Output, prefix: str, *, signs: Signs, has_schema: bool, blend: bool
+) -> Tensor:
+    """Adds one output's last layers to a backbone's vector, or to each member's.
 
-    task: str
-    output_dim: int
-    loss: str | None
-    """For regression, a key of `LOSSES`."""
-    tweedie_power: float
+    `signs` are those of a monotone backbone, and `prefix` starts the layers' names.
+    """
 
-    def apply(
-        self, x: Tensor, prefix: str, signs: Sequence[int] | None, is_raw: bool, blend: bool
-    ) -> Tensor:
-        """Adds the last layers to a backbone's vector, or to each member's.
+    def named(name: str) -> dict[str, Any]:
+        return {"name": prefix + name, "dtype": "float32"}
 
-        `signs` are those of a monotone backbone, and `is_raw` says that there is a schema.
-        """
+    link = LOSSES[output.loss].link if output.loss else None
+    has_members = len(x.shape) == 3
+    units = len(LEVELS) if link == "quantiles" else output.units
+    if signs is not None:
+        layer = MonotoneDense(
+            units, signs=signs, constrained_units=units, is_head=True, **named("head")
+        )
+    elif link in (None, "identity"):
+        head = named("head")
+        layer = NLinear(units, **head) if has_members else dense(units, x.shape[-1], **head)
+    else:  # It starts at the target's base rate.
+        zeros = {"kernel_initializer": "zeros", "bias_initializer": "zeros", **named("head")}
+        layer = (NLinear if has_members else keras.layers.Dense)(units, **zeros)
+    x = layer(x)
 
-        def named(name: str) -> dict[str, Any]:
-            return {"name": prefix + name, "dtype": "float32"}
-
-        link, has_members = LOSSES[self.loss].link if self.loss else None, len(x.shape) == 3
-        units = len(LEVELS) if link == "quantiles" else self.output_dim
-        if signs is not None:
-            layer = MonotoneDense(
-                units, signs=signs, constrained_units=units, is_head=True, **named("head")
-            )
-        elif link in (None, "identity"):
-            head = named("head")
-            layer = NLinear(units, **head) if has_members else dense(units, x.shape[-1], **head)
-        else:  # It starts at the target's base rate.
-            zeros = {"kernel_initializer": "zeros", "bias_initializer": "zeros", **named("head")}
-            layer = (NLinear if has_members else keras.layers.Dense)(units, **zeros)
-        x = layer(x)
-        if link is None:
-            activation = "softmax" if self.task == "multiclass" else "sigmoid"
-            x = keras.layers.Activation(activation, **named("probabilities"))(x)
-        elif link == "identity":
-            x = TargetScaling(name=f"{prefix}target_scaling")(x)
-        else:
-            loss: dict[str, Any] = {"loss_name": self.loss, "tweedie_power": self.tweedie_power}
-            x = TargetLink(link, **loss, **named("target_scaling"))(x)
-        if has_members:
-            x = (MemberBlend(self.task, **named("mean")) if blend else MemberMean(**named("mean")))(
-                x
-            )
-        if link == "quantiles" or (is_raw and link in ("identity", "median")):
-            x = Readout(has_quantiles=link == "quantiles", **named("readout"))(x)
-        return x
+    if link is None:
+        activation = "softmax" if output.task == "multiclass" else "sigmoid"
+        x = keras.layers.Activation(activation, **named("probabilities"))(x)
+    elif link == "identity":
+        x = TargetScaling(name=f"{prefix}target_scaling")(x)
+    else:
+        loss: dict[str, Any] = {"loss_name": output.loss, "tweedie_power": output.tweedie_power}
+        x = TargetLink(link, **loss, **named("target_scaling"))(x)
+    if has_members and blend:
+        x = MemberBlend(str(output.task), **named("mean"))(x)
+    elif has_members:
+        x = MemberMean(**named("mean"))(x)
+    if link == "quantiles" or (has_schema and link in ("identity", "median")):
+        x = Readout(has_quantiles=link == "quantiles", **named("readout"))(x)
+    return x
 
 
-def read_heads(
+def read_outputs(
     schema: Schema | None, task: Any, output_dim: Any, loss: Any, tweedie_power: float
-) -> tuple[dict[Any, Head], Schema | None]:
-    """Returns each output's head, a lone one under None, and the schema as the heads read y."""
+) -> tuple[list[Output], Schema | None]:
+    """Returns the outputs that a builder's arguments ask for, and the schema as they read y."""
     targets, power = schema.targets if schema else {}, check_power(tweedie_power)
     given = {"task": task, "output_dim": output_dim, "loss": loss}
     mappings = {key: value for key, value in given.items() if isinstance(value, Mapping)}
@@ -84,21 +79,22 @@ def read_heads(
                 f"`{argument}` must name outputs of the schema's y, {names}. "
                 f"Received: {list(mapping)}"
             )
-    heads, kept = {}, []
+    outputs, kept = [], []
     for name in names:
-        own = [one.get(name) if isinstance(one, Mapping) else one for one in given.values()]
+        own = {key: one.get(name) if key in mappings else one for key, one in given.items()}
         target = targets.get(name)
-        is_classes = (own[0] or (target and target.task)) not in (None, "regression")
-        if len(names) > 1 and "loss" not in mappings and is_classes:
-            own[2] = None  # One loss for several outputs is for those that are numbers.
-        heads[name], target = _read_head(target, own[0], own[1], own[2], power)
+        has_classes = (own["task"] or (target and target.task)) not in (None, "regression")
+        if len(names) > 1 and "loss" not in mappings and has_classes:
+            own["loss"] = None  # One loss for several outputs is for those that are numbers.
+        output, target = _read_output(target, **own)
+        outputs.append(replace(output, name=name, is_in_dict=name is not None, tweedie_power=power))
         kept += [(name, target)] if target else []
-    return heads, schema and replace(schema, outputs=tuple(kept))
+    return outputs, schema and replace(schema, outputs=tuple(kept))
 
 
-def _read_head(
-    target: Target | None, task: Any, output_dim: Any, loss: Any, power: float
-) -> tuple[Head, Target | None]:
+def _read_output(
+    target: Target | None, task: Any, output_dim: Any, loss: Any
+) -> tuple[Output, Target | None]:
     check_choice("task", task, (*TASKS, None))
     check_choice("loss", loss, (*LOSSES, None))
     task = task or ("regression" if loss or not target else target.task)
@@ -118,9 +114,8 @@ def _read_head(
         raise ValueError(
             f"For task={task!r}, `output_dim` must be {rule}. Received: output_dim={units}"
         )
-    return Head(
-        task, units, (loss or DEFAULT_LOSS) if task == "regression" else None, power
-    ), target
+    loss = (loss or DEFAULT_LOSS) if task == "regression" else None
+    return Output(shape=(units,), task=task, loss=loss), target
 
 
 def _retasked(target: Target, task: str) -> Target:

@@ -13,7 +13,8 @@ from keras_numembed.layers.base import Tensor, dense
 from keras_numembed.layers.blocks.categorical import check_cardinalities
 from keras_numembed.layers.choices import EmbeddingChoice, LayerChoice
 from keras_numembed.layers.flat_features import Layout, TableInputs
-from keras_numembed.models.builders.heads import read_heads
+from keras_numembed.models.builders.heads import add_head, read_outputs
+from keras_numembed.models.outputs import pack
 from keras_numembed.models.table_model import TableModel
 
 
@@ -22,7 +23,7 @@ class Scaffold:
 
     Attributes:
         table: The model's inputs.
-        heads: Each output's description.
+        outputs: What each output is for.
     """
 
     def __init__(
@@ -39,7 +40,7 @@ class Scaffold:
         counts = check_cardinalities(cardinalities)
         if schema and counts:
             raise ValueError(f"A schema has its own `cardinalities`. Received: {counts}")
-        self.heads, self.schema = read_heads(schema, task, output_dim, loss, tweedie_power)
+        self.outputs, self.schema = read_outputs(schema, task, output_dim, loss, tweedie_power)
         if schema:
             numbers, codes, names = schema.numerical, schema.categorical, schema.names
         else:
@@ -52,7 +53,7 @@ class Scaffold:
                 "A model needs a feature. Received: num_numerical=0 and no `cardinalities`"
             )
         self.table = TableInputs(numbers, codes, names, monotonic_cst, schema)
-        has_classes = any(head.task == "multiclass" for head in self.heads.values())
+        has_classes = any(output.task == "multiclass" for output in self.outputs)
         if self.table.constraints and has_classes:
             raise ValueError(
                 "`monotonic_cst` cannot hold for task='multiclass': classes have no order."
@@ -66,7 +67,7 @@ class Scaffold:
         target_encoding: bool,
     ) -> tuple[Tensor, Layout]:
         """Returns one vector a row, and what its entries are."""
-        target_columns = sum(head.output_dim for head in self.heads.values())
+        target_columns = sum(output.units for output in self.outputs)
         return self.table.flat_features(
             embedding,
             normalization,
@@ -76,16 +77,16 @@ class Scaffold:
 
     def finish(self, x: Tensor, name: str, signs: Signs = None, blend: bool = False) -> TableModel:
         """Adds each output's layers to a backbone's last vector, or each member's."""
-        outputs = {
-            key: head.apply(
-                x, "" if key is None else f"output_{n}_", signs, bool(self.schema), blend
+        tensors = []
+        for number, output in enumerate(self.outputs, 1):
+            prefix = f"output_{number}_" if output.is_in_dict else ""
+            tensors.append(
+                add_head(x, output, prefix, signs=signs, has_schema=bool(self.schema), blend=blend)
             )
-            for n, (key, head) in enumerate(self.heads.items(), 1)
-        }
         inputs = self.table.inputs
         if len(inputs) == 1:
             (inputs,) = inputs.values()
-        return TableModel(inputs, outputs.get(None, outputs), name, schema=self.schema)
+        return TableModel(inputs, pack(self.outputs, tensors), name, schema=self.schema)
 
 
 def _by_position(position: int, cardinality: int) -> Feature:

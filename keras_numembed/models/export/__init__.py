@@ -7,8 +7,9 @@ from typing import Any
 
 import keras
 
-from keras_numembed.layers.tracing import sublayers
+from keras_numembed.internals import sublayers
 from keras_numembed.models.export.plan import Ending, plan_endings
+from keras_numembed.models.outputs import describe_outputs, unpack
 
 _ROUTES = {"tf_saved_model": ("tensorflow", "jax"), "onnx": ("tensorflow", "torch")}
 
@@ -22,15 +23,14 @@ def export_raw(
     levels: Any = None,
     verbose: Any = None,
     *,
-    endings: dict[Any, Ending] | None = None,
+    endings: list[Ending] | None = None,
     **options: Any,
 ) -> None:
     """Has Keras export the graph, and puts the schema before it and the decoding after it."""
     _check_route(model, format)
     endings = endings or plan_endings(model, levels)
     # Flat and in a fixed order, which every exporter keeps.
-    tensors = model.output if isinstance(model.output, dict) else {None: model.output}
-    graph = keras.Model(model.input, [tensors[name] for name in endings])
+    graph = keras.Model(model.input, unpack(describe_outputs(model), model.output))
     graph(
         keras.tree.map_structure(lambda x: keras.ops.zeros((2, x.shape[1]), x.dtype), model.input)
     )

@@ -16,7 +16,7 @@ onnx = require("onnx", "Export to ONNX", "export")
 _ML = "ai.onnx.ml"
 
 
-def write(inner: str, path: str, schema: Schema | None, endings: dict[Any, Ending]) -> None:
+def write(inner: str, path: str, schema: Schema | None, endings: list[Ending]) -> None:
     """Adds nodes before and after those of the file at `inner`."""
     ops = _Ops()
     model = onnx.compose.add_prefix(onnx.load(inner), ops.prefix)
@@ -40,8 +40,8 @@ def write(inner: str, path: str, schema: Schema | None, endings: dict[Any, Endin
     ops.nodes.extend(graph.node)
 
     outputs: list[Any] = []
-    for (name, ending), old in zip(endings.items(), graph.output, strict=True):
-        name = "output" if name is None else name
+    for ending, old in zip(endings, graph.output, strict=True):
+        name = ending.name or "output"
         while name in {one.name for one in (*inputs, *outputs)}:
             name += "_"
         value = ending.apply(_Value(ops, old.name), ops)

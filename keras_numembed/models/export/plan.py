@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import keras
 import numpy as np
 
+from keras_numembed.data.categories import Vocabulary
 from keras_numembed.data.schema import Schema
 from keras_numembed.models.outputs import describe_outputs
 
@@ -21,6 +22,8 @@ class Ending(NamedTuple):
     scale: Any = None
     offset: Any = None
     is_flat: bool = False
+    name: str | None = None
+    """The output's, if it has one."""
 
     def apply(self, x: Any, ops: Any) -> Any:
         """Returns the prediction, in float64 if there is a scale."""
@@ -31,19 +34,21 @@ class Ending(NamedTuple):
         return ops.flatten(x) if self.is_flat else x
 
 
-def plan_endings(model: keras.Model, levels: Any) -> dict[Any, Ending]:
+def plan_endings(model: keras.Model, levels: Any) -> list[Ending]:
     """Returns the endings that give what the model's `predict`, or `predict_quantiles`, does."""
-    return {
-        name: Ending(*end.readout.decoding(levels)) if end.readout else Ending()
-        for name, end in describe_outputs(model).items()
-    }
+    return [
+        Ending(*(output.readout.decoding(levels) if output.readout else ()))._replace(
+            name=output.name
+        )
+        for output in describe_outputs(model)
+    ]
 
 
 def graph_inputs(schema: Schema, columns: Sequence[Any], ops: Any) -> dict[str, Any]:
     """Does what `Schema.model_inputs` does, for one symbolic input a column."""
     parts: dict[str, list[Any]] = {"categorical": [], "numerical": []}
     for encoding, column in zip(schema.columns, columns, strict=True):
-        if hasattr(encoding, "text_codes"):
+        if isinstance(encoding, Vocabulary):
             features = [ops.lookup(column, encoding.text_codes())]
         else:
             features = encoding.compute(column, ops)

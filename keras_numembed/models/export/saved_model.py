@@ -36,7 +36,7 @@ def input_names(schema: Schema | None) -> list[str]:
     return list(columns)
 
 
-def write(inner: str, path: str, schema: Schema | None, endings: dict[Any, Ending]) -> None:
+def write(inner: str, path: str, schema: Schema | None, endings: list[Ending]) -> None:
     """Wraps the SavedModel at `inner`."""
     module, ops = tf.Module(), _Ops()
     module.graph = tf.saved_model.load(inner)
@@ -46,18 +46,19 @@ def write(inner: str, path: str, schema: Schema | None, endings: dict[Any, Endin
         pairs = zip(input_names(schema), dtypes, strict=True)
         specs = {name: tf.TensorSpec([None], dtype, name) for name, dtype in pairs}
 
-    def predict(columns: dict[str, Any]) -> dict[Any, Any]:
+    def predict(columns: dict[str, Any]) -> Any:
         x = graph_inputs(schema, [columns[name] for name in specs], ops) if schema else columns
         outputs = tf.nest.flatten(module.graph.serve(x if len(x) > 1 else next(iter(x.values()))))
-        return {n: one.apply(y, ops) for (n, one), y in zip(endings.items(), outputs, strict=True)}
+        values = [one.apply(y, ops) for one, y in zip(endings, outputs, strict=True)]
+        if endings[0].name is None:
+            return values[0]
+        return {one.name: value for one, value in zip(endings, values, strict=True)}
 
-    core = tf.function(
-        predict if None not in endings else lambda x: predict(x)[None], autograph=False
-    )
+    core = tf.function(predict, autograph=False)
 
     def signature(*columns: Any) -> dict[str, Any]:
         outputs = core(dict(zip(specs, columns, strict=True)))
-        named = {"output_0": outputs} if None in endings else outputs
+        named = outputs if isinstance(outputs, dict) else {"output_0": outputs}
         return {plain_name(name): value for name, value in named.items()}
 
     module.serve = tf.function(

@@ -1,0 +1,126 @@
+"""The one dataset that Keras gets from this package, and its batches from arrays or a stream.
+
+Keras's own shuffle of arrays takes no seed, and on TensorFlow it can repeat one order in every
+epoch.
+"""
+
+import functools
+import random
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+import keras
+import numpy as np
+
+from keras_numembed.data.rows import Rows
+from keras_numembed.data.streams import iterate_batches
+
+Batch = TypeVar("Batch")
+
+
+class Batches(keras.utils.PyDataset):
+    """Encoded batches. `fit` must ask for them in order, and tell them the `epoch`.
+
+    Args:
+        read: Returns (x, y) or (x, y, weight) for an epoch and a batch's index in it.
+        count: The batches in an epoch, or None if they do not end.
+    """
+
+    def __init__(self, read: Callable[[int, int], tuple[Any, ...]], count: int | None) -> None:
+        super().__init__()
+        self.read = read
+        self.count = count
+        self.epoch = 0
+
+    @property
+    def num_batches(self) -> int | None:
+        return self.count
+
+    def __len__(self) -> int:
+        return self.count or 0
+
+    def __getitem__(self, index: int) -> tuple[Any, ...]:
+        return self.read(self.epoch, index)
+
+    @functools.cached_property
+    def first(self) -> tuple[Any, ...]:
+        """One batch, which shows the shapes and dtypes of all."""
+        return self[0]
+
+    def for_backend(self) -> Any:
+        """Returns what to give `fit`: on TensorFlow, a dataset without autotuning.
+
+        With it, about one epoch in four ends with a wait of up to a second, while no core works.
+        """
+        if keras.backend.backend() != "tensorflow":
+            return self
+        import tensorflow as tf
+
+        def spec(part: np.ndarray) -> Any:
+            dtype = tf.string if part.dtype == object else part.dtype
+            return tf.TensorSpec((None, *part.shape[1:]), dtype)
+
+        def generate() -> Iterator[Any]:
+            return (keras.tree.lists_to_tuples(self[index]) for index in range(len(self)))
+
+        signature = keras.tree.map_structure(spec, keras.tree.lists_to_tuples(self.first))
+        dataset = tf.data.Dataset.from_generator(generate, output_signature=signature)
+        dataset = dataset.apply(tf.data.experimental.assert_cardinality(len(self)))
+        options = tf.data.Options()
+        options.autotune.enabled = False
+        return dataset.prefetch(1).with_options(options)
+
+
+def array_reader(
+    rows: Rows, size: int, rows_per_epoch: int, shuffle: bool
+) -> Callable[[int, int], Rows]:
+    """Returns a reader whose order depends only on a seed. Epochs run on from pass to pass."""
+    seed, count = random.getrandbits(64), len(rows)
+
+    @functools.lru_cache(2)
+    def order(number: int) -> np.ndarray:
+        rng = np.random.default_rng([seed, number])
+        return rng.permutation(count) if shuffle else np.arange(count)
+
+    def read(epoch: int, index: int) -> Rows:
+        length = min(size, rows_per_epoch - index * size)
+        number, start = divmod(epoch * rows_per_epoch + index * size, count)
+        chosen = order(number)[start : start + length]
+        if len(chosen) < length:
+            chosen = np.concatenate([chosen, order(number + 1)[: length - len(chosen)]])
+        return rows.take(chosen)
+
+    return read
+
+
+def stream_reader(
+    stream: Any, convert: Callable[..., Iterator[Batch]], is_continuous: bool
+) -> Callable[[int, int], Batch]:
+    """Returns a reader that starts the stream again at its end.
+
+    Args:
+        stream: The stream.
+        convert: Yields the batches for one of the stream's, given as x, y and weight.
+        is_continuous: Whether an epoch goes on from the last, and not from the start.
+    """
+    batches: Iterator[Batch] = iter(())
+
+    def read(epoch: int, index: int) -> Batch:
+        nonlocal batches
+        batch = next(batches, None) if index or is_continuous else None
+        if batch is None:
+            if isinstance(stream, keras.utils.PyDataset):  # Where it may reshuffle.
+                stream.on_epoch_end()
+                stream.on_epoch_begin()
+            chunks = iterate_batches(stream, sys.maxsize)
+            batches = (one for chunk in chunks for one in convert(*chunk))
+            batch = next(batches, None)
+        if batch is None:
+            raise ValueError(
+                "The dataset ran out of batches, and cannot be read again. A generator must last "
+                "for `steps_per_epoch` batches to adapt on, and as many in each epoch."
+            )
+        return batch
+
+    return read

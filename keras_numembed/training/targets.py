@@ -1,0 +1,194 @@
+"""One output's part in training: its task and loss, and the form in which it takes y."""
+
+from dataclasses import replace
+from typing import Any
+
+import keras
+import numpy as np
+
+from keras_numembed.data.arrays import read_features
+from keras_numembed.data.targets import infer_task, is_indicator, is_one_hot, warn_if_like_classes
+from keras_numembed.layers.output import Output
+from keras_numembed.models.losses import DEFAULT_LOSS, LOSSES, check_domain
+from keras_numembed.models.outputs import task_of
+from keras_numembed.training import keras_losses
+
+
+def settle_output(
+    output: Output,
+    y: np.ndarray | None,
+    *,
+    task: str | None = None,
+    loss: Any = None,
+    from_logits: bool | None = None,
+    has_class_weight: bool = False,
+) -> Output:
+    """Fills in an output's task, loss and link: as given, else by the model, else by y."""
+    loss = _choose_loss(output, loss)
+    is_keras_loss = loss is not None and not isinstance(loss, str)
+    if len(output.shape) != 1 and not is_keras_loss:
+        raise ValueError(
+            "`train` needs each output to have shape (rows, outputs), or else a Keras `loss`. "
+            f"Received: {(None, *output.shape)}"
+        )
+    says_classes = from_logits is not None or has_class_weight
+    task = task_of(output, task) or _infer_task(output, y, loss, says_classes)
+    link = output.link
+    if task != "regression":
+        if isinstance(loss, str):
+            raise ValueError(
+                f"loss={loss!r} is for regression: give it to the builder too. "
+                f"Received: task={task!r}"
+            )
+        task = _task_of_classes(task, output, y)
+        link = _link_of_classes(output, task, loss, from_logits)
+    output = replace(output, task=task, loss=loss, link=link)
+    return replace(output, target_form=_form_for_keras(output, y)) if is_keras_loss else output
+
+
+def own_loss_name(output: Output) -> str | None:
+    """Returns the key in `LOSSES` of a settled output's loss, if it has one."""
+    if output.loss is None and output.task == "regression":
+        return DEFAULT_LOSS
+    return output.loss if isinstance(output.loss, str) else None
+
+
+def check_target(output: Output, y: np.ndarray, name: str) -> np.ndarray:
+    """Returns a target in the shape that the loss takes, or refuses it."""
+    y = y[:, None] if y.ndim == 1 else y
+    is_checked = output.target_form != "unchecked"
+    if output.has_classes and is_checked:
+        return _check_classes(output, y, name)
+    width = 1 if output.has_quantiles else output.units
+    if y.dtype.kind not in "biuf" or (is_checked and y.shape[1:] != (width,)):
+        raise ValueError(
+            f"For {output.task}, `{name}` must hold {width} number(s) a row, as the "
+            f"model gives. Received: shape {y.shape} and dtype {y.dtype}"
+        )
+    if output.task == "multilabel" and output.loss is None and not is_indicator(y):
+        raise ValueError(
+            f"For task='multilabel', `{name}` must hold only 0 and 1. "
+            f"Received: {y[(y != 0) & (y != 1)][0]:g}"
+        )
+    loss = "poisson" if keras_losses.is_poisson(output.loss) else own_loss_name(output)
+    if loss is not None:
+        check_domain(loss, output.tweedie_power, y, name)
+    return y
+
+
+def encode_target(output: Output, y: np.ndarray) -> np.ndarray:
+    """Returns a checked target as the graph predicts it."""
+    if output.readout is not None:
+        return output.readout.encode(y)
+    if y.ndim > 1:
+        return read_features(y, "y")
+    return np.eye(output.units, dtype=np.float32)[y] if output.target_form == "one-hot" else y
+
+
+def class_codes(y: np.ndarray) -> np.ndarray:
+    """Returns each row's class, from a checked target."""
+    return y.argmax(axis=1) if y.size > len(y) else y.ravel().astype(np.intp)
+
+
+def _choose_loss(output: Output, given: Any) -> Any:
+    """Returns the loss that was given, or else the head's own, if the head can serve it."""
+    built_for = output.loss
+    if given is None:
+        return None if built_for == DEFAULT_LOSS else built_for
+    is_ours = isinstance(given, str) and given in LOSSES
+    link = LOSSES[given].link if is_ours else None
+    own_link = LOSSES[built_for].link if built_for else None
+    if given == "poisson" and own_link not in ("log", "quantiles"):
+        return keras.losses.Poisson()
+    needs_head = link == "quantiles" or (link == "log" and built_for)
+    if link != own_link and (needs_head or own_link == "quantiles"):
+        raise ValueError(
+            f"The model's head was not made for this loss: give `loss=` to its builder. "
+            f"Received: loss={given!r}"
+        )
+    try:
+        return given if is_ours else keras.losses.get(given)
+    except (ValueError, TypeError):
+        raise ValueError(
+            f"`loss` must be a Keras loss, its name, or one of {list(LOSSES)}. "
+            f"Received: loss={given!r}"
+        ) from None
+
+
+def _infer_task(output: Output, y: np.ndarray | None, loss: Any, says_classes: bool) -> str:
+    form = keras_losses.class_form(loss)
+    if form not in (None, "distribution"):
+        return "binary" if form == "binary" else "multiclass"
+    if y is None:
+        return "regression"
+    if loss is not None:
+        is_users = not isinstance(loss, str) and not keras_losses.is_keras_own(loss)
+        if not (is_users and (says_classes or _can_only_be_classes(output, y))):
+            return "regression"
+        return "multiclass" if y.size == len(y) or is_one_hot(y) else "multilabel"
+    task = infer_task(y[:, 0] if y.shape[1:] == (1,) else y)
+    if y.size > len(y) and task == "regression" and y.dtype.kind != "f" and is_indicator(y):
+        return "multilabel"
+    if output.units == 1 and y.dtype.kind in "iuf" and not (task == "binary" and is_indicator(y)):
+        task = "regression"
+    if task == "regression":
+        warn_if_like_classes(y)
+    return task
+
+
+def _can_only_be_classes(output: Output, y: np.ndarray) -> bool:
+    """Tells whether y is one-hot, or codes for several linear units."""
+    if output.link != "linear" or len(output.shape) != 1 or output.units == 1:
+        return False
+    return is_one_hot(y) or (y.size == len(y) and bool(np.isin(y, range(output.units)).all()))
+
+
+def _task_of_classes(task: str, output: Output, y: np.ndarray | None) -> str:
+    """Several outputs of a binary task are each a label of their own, unless y names one class."""
+    if output.units == 1:
+        return "binary"
+    if task != "binary":
+        return task
+    names_one = y is not None and (y.size == len(y) or (output.link != "sigmoid" and is_one_hot(y)))
+    return "multiclass" if names_one or output.link == "softmax" else "multilabel"
+
+
+def _link_of_classes(output: Output, task: str, loss: Any, from_logits: bool | None) -> str:
+    if from_logits is None:
+        from_logits = getattr(loss, "from_logits", None)  # Keras's name for it, on any loss.
+    if from_logits is None and output.link is None:
+        raise ValueError(
+            "The end of the model does not show whether it gives logits or probabilities. "
+            "Pass `from_logits=True` or `False`, or `task='regression'`."
+        )
+    if from_logits or (from_logits is None and output.link == "linear"):
+        return "linear"
+    return "softmax" if task == "multiclass" else "sigmoid"
+
+
+def _form_for_keras(output: Output, y: np.ndarray | None) -> str:
+    if len(output.shape) != 1:
+        return "unchecked"
+    width = None if y is None else y.size // len(y)
+    if output.task == "multiclass":
+        form = keras_losses.class_form(output.loss)
+        wants_columns = form in ("one-hot", "distribution") or width == output.units
+        return "one-hot" if wants_columns and form != "codes" else "plain"
+    has_other_labels = output.task == "binary" and y is not None and not is_indicator(y)
+    return "unchecked" if has_other_labels or width not in (None, output.units) else "plain"
+
+
+def _check_classes(output: Output, y: np.ndarray, name: str) -> np.ndarray:
+    classes, is_numeric = max(output.units, 2), y.dtype.kind in "biuf"
+    if y.shape[1:] == (classes,) and is_one_hot(y):
+        y = y.argmax(axis=1)[:, None]
+    elif y.shape[1:] == (classes,) and is_numeric and output.target_form == "one-hot":
+        return y
+    bad = y[~np.isin(y, np.arange(classes))] if is_numeric else y.ravel()
+    if y.shape[1:] != (1,) or bad.size:
+        received = repr(bad[:1].tolist()[0]) if bad.size else f"shape {y.shape}"
+        raise ValueError(
+            f"For task={output.task!r}, `{name}` must hold class codes from 0 to {classes - 1}; "
+            f"a model built from a `Schema` that saw y takes any labels. Received: {received}"
+        )
+    return y.astype(np.float32) if output.task == "binary" else y[:, 0].astype(np.int32)
