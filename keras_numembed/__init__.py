@@ -13,6 +13,17 @@ from keras_numembed.binning.edges import compute_bin_edges
 from keras_numembed.data.schema import Schema
 from keras_numembed.estimators.classifier import NumEmbedClassifier
 from keras_numembed.estimators.regressor import NumEmbedRegressor
+from keras_numembed.exceptions import (
+    AlignmentWarning,
+    ColumnWarning,
+    DriftWarning,
+    FileWarning,
+    LeakWarning,
+    NumEmbedWarning,
+    SettingsWarning,
+    TargetWarning,
+    TrainingWarning,
+)
 from keras_numembed.layers.autodis_embedding import AutoDisEmbedding
 from keras_numembed.layers.dice_embedding import DICEEmbedding
 from keras_numembed.layers.fourier_features import FourierFeatures
@@ -49,14 +60,20 @@ __version__ = "0.2.0"
 legacy.alias_old_modules()
 
 __all__ = [
+    "AlignmentWarning",
     "AutoDisEmbedding",
+    "ColumnWarning",
     "DICEEmbedding",
+    "DriftWarning",
+    "FileWarning",
     "FourierFeatures",
+    "LeakWarning",
     "LinearEmbedding",
     "Muon",
     "NLinear",
     "NumEmbedClassifier",
     "NumEmbedRegressor",
+    "NumEmbedWarning",
     "NumericalEmbedding",
     "OneBlobEncoding",
     "Periodic",
@@ -65,12 +82,15 @@ __all__ = [
     "QuantileNormalization",
     "Recipe",
     "Schema",
+    "SettingsWarning",
     "TabM",
     "TableEmbedding",
     "TableFeatures",
     "TableModel",
     "TargetScaling",
+    "TargetWarning",
     "ThermometerEncoding",
+    "TrainingWarning",
     "adapt",
     "build_mlp",
     "build_resnet",

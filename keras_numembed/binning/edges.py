@@ -20,9 +20,10 @@ from keras_numembed.binning.quantile import quantile_edges
 from keras_numembed.binning.sorting import map_columns
 from keras_numembed.binning.tree import tree_edges
 from keras_numembed.data.arrays import to_numbers, to_numpy
-from keras_numembed.data.diagnostics import warn, warn_about_constants
+from keras_numembed.data.diagnostics import warn_about_constants
 from keras_numembed.data.rows import Rows
 from keras_numembed.data.sampling import collect_rows
+from keras_numembed.exceptions import SettingsWarning, warn
 
 DEFAULT_NUM_BINS = 48
 
@@ -60,7 +61,10 @@ class BinOptions:
     def warn_if_unused(self) -> None:
         """Warns of tree options beside quantile bins, which usually means a forgotten strategy."""
         if self.strategy != "tree" and (self.min_samples_leaf > 1 or self.min_impurity_decrease):
-            warn("`min_samples_leaf` and `min_impurity_decrease` need `strategy='tree'`.")
+            warn(
+                "`min_samples_leaf` and `min_impurity_decrease` need `strategy='tree'`.",
+                SettingsWarning,
+            )
 
 
 def compute_bin_edges(

@@ -46,7 +46,10 @@ def hash_to_folds(x: Any, scales: Any, ops: Any = np) -> Any:
 
 
 def fit_folds(
-    x: np.ndarray, code_columns: Sequence[int], targets: np.ndarray
+    x: np.ndarray,
+    code_columns: Sequence[int],
+    targets: np.ndarray,
+    user_groups: np.ndarray | None = None,
 ) -> tuple[np.ndarray, Folds]:
     """Returns the `scales` for `hash_to_folds`, and the folds that they give these rows.
 
@@ -54,7 +57,12 @@ def fit_folds(
         x: All the features, as float32.
         code_columns: The columns that are always hashed.
         targets: (rows, columns), standardised.
+        user_groups: Each row's group. If the features that are constant within groups tell most
+            groups apart, only those are hashed, so that a group's rows share a fold.
     """
+    if user_groups is not None and (scales := _scales_by_group(x, user_groups)) is not None:
+        with np.errstate(all="ignore"):
+            return scales, Folds(hash_to_folds(x, scales))
     scales = np.zeros(x.shape[1], np.float32)
     scales[list(code_columns)] = 1
     groups = np.zeros(len(x), np.int64)
@@ -76,6 +84,20 @@ def fit_folds(
     are_copies = count > groups_of_codes and _share_targets(groups, targets)
     are_repeated = count < _ENOUGH_DISTINCT * len(x) and not are_copies
     return scales, Folds(numbers, groups if are_repeated else None)
+
+
+def _scales_by_group(x: np.ndarray, groups: np.ndarray) -> np.ndarray | None:
+    _, first, places = np.unique(groups, return_index=True, return_inverse=True)
+    varying = [
+        column
+        for column, values in enumerate(x.T)
+        if not np.array_equal(values, values[first][places], equal_nan=True)
+    ]
+    scales, cells = np.zeros(x.shape[1], np.float32), np.zeros(len(first), np.int64)
+    for column, scale in dict(_finer_grids(x[first], varying)).items():  # Each one's finest.
+        scales[column] = scale
+        cells = _split(cells, x[first, column], scale)
+    return scales if cells.max() + 1 >= max(len(first) / 4, 2 * NUM_FOLDS) else None
 
 
 def _to_cells(x: Any, scales: Any, ops: Any) -> Any:

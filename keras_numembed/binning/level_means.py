@@ -84,8 +84,13 @@ class LevelMeans:
             draws = means[ALL_ROWS] + deviations * noise
             means[:NUM_FOLDS, is_repeated] = draws[:, is_repeated]
             counts[:NUM_FOLDS, is_repeated] = counts[ALL_ROWS, is_repeated]
-        if np.isinf(prior_rows).all():  # The counts would only help to memorise rows.
-            counts[:] = 0
+        # Useless counts would only help to memorise rows. And what no training row gets to see,
+        # as when each level is one group, a prediction must not see either.
+        is_known = (distinct >> _KEY_BITS > 0)[places]
+        in_table = np.isin(places, kept) & is_known
+        seen = counts[folds.numbers[in_table], kept.searchsorted(places[in_table])]
+        if np.isinf(prior_rows).all() or not np.any(seen > 1e-6):
+            means[:] = counts[:] = 0
         self.keys = distinct[kept]
         self.values = np.dstack([means, np.log1p(counts)]).astype(np.float32)
 

@@ -2,9 +2,9 @@
 
 import collections
 import functools
-import math
 import re
 import unicodedata
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,7 +18,7 @@ from keras_numembed.data.tallies import Tally
 UNKNOWN = -1
 """The code of a level outside the vocabulary. The models take it for no category."""
 MAX_LEVELS = 100_000
-_MAX_SMALL_VOCABULARY = 32
+MAX_SMALL_VOCABULARY = 32
 _WHOLE_NUMBER = re.compile(r"^(-?\d+)\.0+$")
 _NUMBER = re.compile(r"([+-]?)0*(\d+)(?:\.(\d*?)0*)?")
 _BOOLEANS = {"true": "1", "false": "0"}
@@ -42,10 +42,8 @@ class Vocabulary:
     def infer(cls, tally: Tally, max_levels: int) -> "Vocabulary":
         """Keeps the most frequent levels. Among many, one seen once could only be memorised."""
         names = list(map(read_level, tally.cells))
-        counts = collections.Counter({"": tally.missing} if tally.missing else {})
-        for level, count in zip(names, tally.counts.tolist(), strict=True):
-            counts[level] += count
-        least = 2 if len(counts) > _MAX_SMALL_VOCABULARY else 1
+        counts = cls.count_levels(tally, names)
+        least = 2 if len(counts) > MAX_SMALL_VOCABULARY else 1
         by_count = sorted(counts, key=lambda level: (-counts[level], level))
         kept = {level: counts[level] for level in by_count[:max_levels] if counts[level] >= least}
         pairs = zip(tally.cells, names, strict=True)
@@ -58,6 +56,14 @@ class Vocabulary:
             tuple(sorted(texts - set(kept))),
         )
 
+    @staticmethod
+    def count_levels(tally: Tally, names: list[str] | None = None) -> collections.Counter[str]:
+        """Returns each level's rows. `names` are the levels of the tally's cells, if known."""
+        counts = collections.Counter({"": tally.missing} if tally.missing else {})
+        for level, count in zip(names or map(read_level, tally.cells), tally.counts, strict=True):
+            counts[level] += int(count)
+        return counts
+
     @property
     def cardinality(self) -> int:
         """The number of codes that the model needs."""
@@ -68,28 +74,25 @@ class Vocabulary:
         """The one feature's name, and its number of categories."""
         return {str(self.name): self.cardinality}
 
-    def encode(self, column: Column) -> list[np.ndarray]:
-        """Returns the one feature's codes."""
+    def encode(self, column: Column) -> np.ndarray:
+        """Returns each row's code."""
         cells, positions = column.factorize()
-        return [np.array([*map(self.code_of, cells), self.code_of("")], np.int32)[positions]]
+        return np.array(self.codes_of([*cells, ""]), np.int32)[positions]
+
+    def codes_of(self, cells: Sequence[Any]) -> list[int]:
+        """Returns each level's code, or else that of the only level that the cell can mean."""
+        known = self._codes
+        levels = [c if isinstance(c, str) and c in known else read_level(c) for c in cells]
+        others = [level for level in levels if level not in known]
+        meant = {
+            level: self._codes_by_meaning.get(meaning, UNKNOWN)
+            for level, meaning in zip(others, _meanings(others), strict=True)
+        }
+        return [known[level] if level in known else meant[level] for level in levels]
 
     def code_of(self, cell: Any) -> int:
-        """Returns a level's code, or else that of the only level that the cell can mean."""
-        if isinstance(cell, str) and cell in self._codes:
-            return self._codes[cell]
-        level = read_level(cell)
-        if level in self._codes:
-            return self._codes[level]
-        return self._codes_by_meaning.get(_meaning(level), UNKNOWN)
-
-    def is_surprising(self, codes: np.ndarray) -> bool:
-        """Tells whether far more of these codes are unknown than training led us to expect."""
-        expected = min(max(self.unknown_share + self.lone_share, 0.005), 1)
-        chance = 3 * math.sqrt(expected * (1 - expected) / len(codes))
-        most = expected + min(max(expected, 0.02), 0.2) + chance
-        return bool(
-            np.mean(codes == UNKNOWN) > (min(most, 0.5) if self.unknown_share <= 0.1 else most)
-        )
+        """The same for one cell."""
+        return self.codes_of([cell])[0]
 
     def lost_level(self, codes: np.ndarray) -> str | None:
         """Names a level such as "None" if the rows have gaps in its place, as after `read_csv`."""
@@ -102,10 +105,11 @@ class Vocabulary:
         """Returns the code of each spelling that a lookup of exact text should know."""
         texts = {"", "NA", "N/A", "None", "null", "NULL", "nan", "NaN", "?", *self.spellings}
         texts |= {"True", "False", "true", "false", "TRUE", "FALSE"}
+        texts |= set(_meanings(self.levels))
         for level in self.levels:
-            texts |= {level, level.lower(), level.upper(), level.title(), _meaning(level)}
+            texts |= {level, level.lower(), level.upper(), level.title()}
             texts |= {unicodedata.normalize("NFD", level), level + ".0" * level.isdigit()}
-        codes = {text: self.code_of(text) for text in sorted(texts)}
+        codes = dict(zip(sorted(texts), self.codes_of(sorted(texts)), strict=True))
         return {text: code for text, code in codes.items() if code != UNKNOWN or not text}
 
     def describe(self) -> str:
@@ -120,13 +124,13 @@ class Vocabulary:
     @functools.cached_property
     def _codes_by_meaning(self) -> dict[str, int]:
         codes: dict[str, int] = {}
-        for code, meaning in enumerate(map(_meaning, self.levels)):
+        for code, meaning in enumerate(_meanings(self.levels)):
             codes[meaning] = UNKNOWN if meaning in codes else code
         return codes
 
     @functools.cached_property
     def _levels_like_gaps(self) -> list[str]:
-        return [one for one in self.levels if one not in ("", "?") and not _meaning(one)]
+        return [one for one in self.levels if one not in ("", "?") and one.lower() in MISSING_TEXT]
 
 
 def read_level(cell: Any) -> str:
@@ -141,12 +145,21 @@ def read_level(cell: Any) -> str:
     return _BOOLEANS.get(text.lower()) or _WHOLE_NUMBER.sub(r"\1", text)
 
 
-def _meaning(level: str) -> str:
-    """Returns what is left of a level after any trip through a file or a spreadsheet."""
-    level = " ".join(level.split())
-    if number := _NUMBER.fullmatch(level):
+def _meanings(levels: Sequence[str]) -> list[str]:
+    """Returns what is left of each level after any trip through a file or a spreadsheet."""
+    texts = np.array([" ".join(level.split()) for level in levels], object)
+    if dates := [index for index, text in enumerate(texts) if looks_like_date(text)]:
+        # Each is read by itself: it must mean one day, whether the day or the month comes first.
+        first, second = (parse_dates(texts[dates], day_first) for day_first in (True, False))
+        for index, least, most in zip(
+            dates, np.fmin(first, second), np.fmax(first, second), strict=True
+        ):
+            if least == most:
+                texts[index] = f"{least} s"
+    return list(map(_plain_spelling, texts))
+
+
+def _plain_spelling(text: str) -> str:
+    if number := _NUMBER.fullmatch(text):
         return f"{number[1].strip('+')}{number[2]}.{number[3] or ''}".rstrip(".")
-    if looks_like_date(level):
-        seconds = parse_dates(np.array([level], object), None)[0]
-        level = level if np.isnan(seconds) else f"{seconds} s"
-    return "" if level.lower() in MISSING_TEXT else level.casefold()
+    return "" if text.lower() in MISSING_TEXT else text.casefold()

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from keras_numembed.data import dates
-from keras_numembed.data.diagnostics import warn
+from keras_numembed.exceptions import ColumnWarning, warn
 
 MISSING_TEXT = frozenset(["", "na", "n/a", "#n/a", "<na>", "null", "none", "nan", "nat", "?"])
 """What stands for a missing number, in lower case."""
@@ -168,7 +168,8 @@ def _date_notation(name: str | int, texts: np.ndarray) -> Notation | None:
             warn(
                 f"Column {name!r} has dates such as {unsettled[0]!r} that do not settle whether "
                 "the day or the month comes first, so it is taken for categories. Convert it "
-                "with `pd.to_datetime(column, dayfirst=...)`."
+                "with `pd.to_datetime(column, dayfirst=...)`.",
+                ColumnWarning,
             )
             return None
     return notation

@@ -1,7 +1,7 @@
 """Dates: reading them from text, and their places in the calendar's cycles."""
 
+import datetime
 import re
-import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -18,11 +18,30 @@ _YEAR_LAST = re.compile(r"(\d\d?)[-/.](\d\d?)(?:[-/.](\d{4})|/(\d\d))" + _TIME)
 _NAMED_MONTH = re.compile(
     rf"(?:[a-z]+,? )?(?:\d\d?[ -]{_MONTH}[ -]|{_MONTH} \d\d?,? )\d\d(?:\d\d)?{_TIME}", re.IGNORECASE
 )
+_ZONE = re.compile(r":\d\d(?:\.\d+)?(?: ?[AaPp][Mm])? ?(Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)$")
+_OTHER_ZONE = re.compile(r":\d\d.*\b(?!(?:AM|PM|UTC|GMT)\b)[A-Z]{2,5}\b")
 
 
 def looks_like_date(text: str) -> bool:
     """Tells whether text spells out a day, a month and a year."""
     return any(form.fullmatch(text) for form in (_YEAR_FIRST, _YEAR_LAST, _NAMED_MONTH))
+
+
+def has_short_year(text: str) -> bool:
+    """Tells whether a date's year has two digits."""
+    return looks_like_date(text) and not re.search(r"\d{4}", re.sub(r"\d\d?:\d\d.*", "", text))
+
+
+def zone_of(cell: Any) -> str | None:
+    """Returns a date's time zone, "" if it has none, and None if the cell is no date."""
+    if isinstance(cell, datetime.datetime) and cell is not pd.NaT and cell.tzinfo:
+        return "UTC" if str(cell.tzinfo) in ("UTC", "Etc/UTC", "tzutc()") else str(cell.tzinfo)
+    if isinstance(cell, datetime.date | np.datetime64):
+        return None if pd.isna(cell) else ""
+    if not isinstance(cell, str) or not looks_like_date(cell.strip()):
+        return None
+    suffix = match[1] if (match := _ZONE.search(cell.strip())) else ""
+    return "UTC" if suffix and not suffix.strip("+-0:ZUTCGM") else suffix
 
 
 def settle_day_first(texts: np.ndarray) -> bool | None:
@@ -41,7 +60,8 @@ def parse_dates(texts: np.ndarray, day_first: bool | None) -> np.ndarray:
         day_first = settle_day_first(texts[others]) if day_first is None else day_first
         ordered = np.array([_put_year_first(text, day_first) for text in texts[others]], object)
         found = _parse(ordered, "ISO8601")
-        is_unread = np.isnan(found)
+        # Of a zone such as "EST", which has several meanings, pandas would warn.
+        is_unread = np.isnan(found) & [not _OTHER_ZONE.search(text) for text in ordered]
         found[is_unread] = _parse(ordered[is_unread], "mixed")  # The slow parser.
         seconds[others] = found
     return seconds
@@ -55,9 +75,7 @@ def to_seconds(values: np.ndarray) -> np.ndarray:
 
 
 def _parse(texts: np.ndarray, form: str) -> np.ndarray:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # An unknown time zone gives NaT, which is refused.
-        parsed = pd.to_datetime(texts, format=form, utc=True, errors="coerce", cache=False)
+    parsed = pd.to_datetime(texts, format=form, utc=True, errors="coerce", cache=False)
     return to_seconds(parsed.tz_convert(None).to_numpy())
 
 

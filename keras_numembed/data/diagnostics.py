@@ -1,21 +1,13 @@
 """Warnings about columns that can be used, but probably not as the caller meant."""
 
-import inspect
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from keras_numembed.exceptions import ColumnWarning, warn
+
 _PRECISION_SAMPLE = 4096
-
-
-def warn(message: str) -> None:
-    """Warns from the first line outside this package."""
-    level, frame = 1, inspect.currentframe()
-    while frame and frame.f_globals.get("__name__", "").startswith("keras_numembed"):
-        level, frame = level + 1, frame.f_back
-    warnings.warn(message, UserWarning, stacklevel=level)
 
 
 def list_columns(flags: Any, names: Sequence[Any] | None) -> list[Any]:
@@ -26,7 +18,7 @@ def list_columns(flags: Any, names: Sequence[Any] | None) -> list[Any]:
 def warn_about_columns(flags: Any, names: Sequence[Any] | None, problem: str) -> None:
     """Gives one warning that lists every flagged column."""
     if np.any(flags):
-        warn(f"Columns {list_columns(flags, names)} {problem}.")
+        warn(f"Columns {list_columns(flags, names)} {problem}.", ColumnWarning)
 
 
 def warn_about_constants(flags: Any, names: Sequence[Any] | None) -> None:

@@ -1,5 +1,6 @@
 """Works out each column's encoding, and the target's, in one pass over a table or a stream."""
 
+import collections
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -10,7 +11,7 @@ from keras_numembed.arguments import check_int, check_selection
 from keras_numembed.data.arrays import named_series
 from keras_numembed.data.categories import MAX_LEVELS, Vocabulary
 from keras_numembed.data.cells import Notation, detect_notation
-from keras_numembed.data.diagnostics import warn_about_columns
+from keras_numembed.data.hints import warn_about_leaks, warn_about_table
 from keras_numembed.data.labels import read_labels
 from keras_numembed.data.quantities import Quantity
 from keras_numembed.data.tables import Column, match_columns, read_columns, repeated_names
@@ -18,7 +19,6 @@ from keras_numembed.data.tallies import MAX_CELLS, Tally
 from keras_numembed.data.targets import MAX_CLASSES, Target
 
 MAX_CARDINALITY = 10_000_000  # float32 holds every code up to it exactly.
-_MANY_UNKNOWN = 0.1
 
 
 def tally_columns(columns: list[Column]) -> list[Tally]:
@@ -32,6 +32,7 @@ def tally_batches(batches: Iterable[tuple[Any, Any, Any]], task: Any) -> tuple[l
     """Counts a stream's columns in bounded memory. Also returns its target's distinct rows."""
     pending: list[list[Tally]] = []
     targets: dict[str | None, np.ndarray] = {}
+    spellings: collections.Counter[Any] = collections.Counter()
     rows = 0
     for x, y, _ in batches:
         names = [tally.name for tally in pending[0]] if pending else []
@@ -43,11 +44,19 @@ def tally_batches(batches: Iterable[tuple[Any, Any, Any]], task: Any) -> tuple[l
         if rows > MAX_CELLS or len(pending) > 256:
             pending, rows = [list(map(Tally.merge, zip(*pending, strict=True)))], 0
         for name, values in read_targets(x, y, task, count).items():
+            if name not in targets:
+                warn_about_leaks(columns, values)
+            if values.dtype == object and len(spellings) <= 4 * MAX_CLASSES:
+                spellings.update(values.flat)
             seen = np.concatenate([targets.get(name, values[:0]), values])
             is_new = ~pd.DataFrame(seen.reshape(len(seen), -1)).duplicated().to_numpy()
             targets[name] = seen[is_new][: MAX_CLASSES + 1]
     if not pending:
         raise ValueError("`table` must have at least one row. Received: an empty dataset")
+    for name, values in targets.items():  # Of a label's spellings, the first counts as commonest.
+        if values.dtype == object:
+            counts = [spellings[label] for label in values.reshape(len(values), -1)[:, 0]]
+            targets[name] = values[np.argsort(np.negative(counts), kind="stable")]
     return list(map(Tally.merge, zip(*pending, strict=True))), targets
 
 
@@ -82,9 +91,8 @@ def infer_columns(
     categorical_features: Any,
     numerical_features: Any,
     max_categories: int | None,
-    held_out: Sequence[Tally] = (),
 ) -> tuple[Quantity | Vocabulary, ...]:
-    """Describes each column. Held-out rows help to settle its kind, and nothing else."""
+    """Describes each column."""
     most = MAX_LEVELS
     if max_categories is not None:
         most = check_int("max_categories", max_categories, high=MAX_CARDINALITY)
@@ -94,23 +102,16 @@ def infer_columns(
     if both := [name for name in names if name in as_categories & as_numbers]:
         raise ValueError(f"A column is either categorical or numerical. Received: {both}")
     columns: list[Quantity | Vocabulary] = []
-    for index, tally in enumerate(tallies):
+    for tally in tallies:
         notation = None
         if tally.name in as_numbers or not (tally.is_category or tally.name in as_categories):
-            needs_all = held_out and tally.cells.dtype == object
-            cells = Tally.merge([tally, held_out[index]]).cells if needs_all else tally.cells
-            notation = detect_notation(tally.name, cells)
+            notation = detect_notation(tally.name, tally.cells)
         if tally.name in as_numbers:
             notation = notation or Notation("number")
         columns.append(
             Quantity.infer(tally, notation) if notation else Vocabulary.infer(tally, most)
         )
-    warn_about_columns(
-        [isinstance(one, Vocabulary) and one.unknown_share > _MANY_UNKNOWN for one in columns],
-        names,
-        "have many rare values, as IDs or free text would. Only those that repeat are kept, "
-        f"up to max_categories={most:,}, and the others count as unknown",
-    )
+    warn_about_table(columns, tallies, as_categories | as_numbers, most)
     return tuple(columns)
 
 

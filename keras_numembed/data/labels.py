@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from keras_numembed.arguments import check_float
-from keras_numembed.data.arrays import named_series, read_target, read_weights
-from keras_numembed.data.diagnostics import warn
+from keras_numembed.data.arrays import named_series, read_target, read_weights, to_numpy
+from keras_numembed.exceptions import AlignmentWarning, warn
 
 PerOutput = list[np.ndarray | None]
 """One array for each of a model's outputs, or None where there is none."""
@@ -52,6 +52,25 @@ def read_labels(
 
     weights = read(sample_weight, "sample_weight", _read_flat_weights)
     return read(y, "y", read_target), weights if len(weights) > 1 else weights * len(names)
+
+
+def read_groups(x: Any, groups: Any, num_rows: int) -> np.ndarray | None:
+    """Returns each row's group, numbered in the order of appearance."""
+    if groups is None:
+        return None
+    _warn_if_misaligned(x, groups, "groups")
+    labels = to_numpy(groups, "groups")
+    if labels.shape not in ((num_rows,), (num_rows, 1)):
+        raise ValueError(
+            f"`groups` must have one label for each of the {num_rows} rows of `x`. "
+            f"Received: shape {labels.shape}"
+        )
+    numbers = pd.factorize(labels.ravel())[0]
+    if (numbers < 0).any():
+        raise ValueError(
+            f"`groups` must have no missing label. Received: one in row {numbers.argmin()}"
+        )
+    return numbers
 
 
 def check_one_weight_a_row(weight: np.ndarray | None, prefix: str = "") -> None:
@@ -126,5 +145,6 @@ def _warn_if_misaligned(x: Any, other: Any, name: str) -> None:
         warn(
             f"`{name}` has the index of `x` in another order, and rows are paired by position. "
             "Use `.loc[x.index]` to pair them by index, or `.to_numpy()` if the positions are "
-            "right."
+            "right.",
+            AlignmentWarning,
         )

@@ -8,7 +8,7 @@ import numpy as np
 from keras_numembed.data.cells import Notation, read_cells, to_text
 from keras_numembed.data.dates import CYCLES, looks_like_date, supported_cycles
 from keras_numembed.data.tables import Column
-from keras_numembed.data.tallies import Tally
+from keras_numembed.data.tallies import Tally, weighted_quantiles
 
 _EXAMPLES = {"number": "1234.5", "date": "2024-01-31", "duration": "01:30:00"}
 _MAX_OFFSET = 1000  # In spreads. Beyond it, float32 leaves under 8,000 steps across the column.
@@ -67,9 +67,7 @@ class Quantity:
         finite = np.isfinite(values)
         if not finite.any():
             return cls(tally.name, "empty", Shift(), None)
-        order = np.argsort(values[finite])
-        ranks = np.cumsum(tally.counts[finite][order])
-        median = float(values[finite][order][ranks.searchsorted((ranks[-1] + 1) // 2)])
+        (median,) = weighted_quantiles(values[finite], tally.counts[finite], [0.5])
         has_gaps, is_date = tally.missing or np.isnan(values).any(), notation.kind == "date"
         return cls(
             tally.name,
@@ -89,16 +87,17 @@ class Quantity:
         cycles = {f"{self.name} ({cycle})": n and n + gap for cycle, n in levels.items()}
         return {str(self.name): 0, **cycles}
 
-    def encode(self, column: Column) -> list[np.ndarray]:
-        """Returns each feature's values."""
-        notation = Notation(self.kind, self.unit, self.day_first, self.has_thousands)
+    def read(self, column: Column) -> np.ndarray:
+        """Returns the column as float64, with NaN for a gap."""
         if column.values.dtype.kind in "biufMm" or self.kind == "empty":
-            values = _read(self.name, column.values, notation)
-        else:
-            cells, positions = column.factorize()
-            values = np.append(_read(self.name, cells, notation), np.nan)[positions]
-        with np.errstate(all="ignore"):
-            return self.compute(values, np)
+            return self.read_cells(column.values)
+        cells, positions = column.factorize()
+        return np.append(self.read_cells(cells), np.nan)[positions]
+
+    def read_cells(self, cells: np.ndarray) -> np.ndarray:
+        """The same for cells, none of which is None."""
+        notation = Notation(self.kind, self.unit, self.day_first, self.has_thousands)
+        return _read(self.name, cells, notation)
 
     def compute(self, values: Any, ops: Any) -> list[Any]:
         """Maps float64 values to features, with NumPy or an export format's like of it."""

@@ -22,6 +22,8 @@ class Rows:
     """float64 of shape (rows,). For a model, such a list."""
     names: Sequence[Any] | None = None
     """The columns' names, if any. For a model, one such list for each input."""
+    groups: np.ndarray | None = None
+    """A number for each row. Rows that share one stay on one side of every holdout and fold."""
 
     def __len__(self) -> int:
         return len(flatten(self.x)[0])
@@ -34,7 +36,7 @@ class Rows:
     def take(self, index: Any) -> "Rows":
         """Returns the rows that `index` selects."""
         x, y, weight = map_arrays(lambda array: array[index], self.parts)
-        return Rows(x, y, weight, self.names)
+        return Rows(x, y, weight, self.names, None if self.groups is None else self.groups[index])
 
     def for_output(self, index: int) -> "Rows":
         """Returns a model's rows with only one output's target and weights."""
@@ -78,7 +80,8 @@ def feature_rows(rows: Rows) -> Rows:
     weight = None if rows.weight is None else _one_per_row("sample_weight", rows.weight, leading)
     if weight is not None and weight.ndim != 1:
         raise ValueError(f"`sample_weight` must be one number a row. Received: {weight.shape}")
-    rows = Rows(rows.x.reshape(-1, rows.x.shape[-1]), y, weight, rows.names)
+    groups = None if rows.groups is None else _one_per_row("groups", rows.groups, leading)
+    rows = Rows(rows.x.reshape(-1, rows.x.shape[-1]), y, weight, rows.names, groups)
     return rows if weight is None or weight.all() else rows.take(weight > 0)
 
 

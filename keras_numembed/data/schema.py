@@ -3,20 +3,22 @@
 import functools
 import json
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from keras_numembed.data import inference
 from keras_numembed.data.categories import Vocabulary
-from keras_numembed.data.diagnostics import warn, warn_about_columns
+from keras_numembed.data.drift import DriftCheck, Summary
+from keras_numembed.data.hints import warn_about_leaks
 from keras_numembed.data.quantities import Quantity, Shift
 from keras_numembed.data.streams import check_stream_arguments, is_stream, iterate_batches
-from keras_numembed.data.tables import Column, match_columns, read_columns
+from keras_numembed.data.tables import Column, has_text_names, match_columns, read_columns
+from keras_numembed.data.tallies import Tally
 from keras_numembed.data.targets import Target
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class Feature(NamedTuple):
@@ -60,6 +62,9 @@ class Schema:
     columns: tuple[Quantity | Vocabulary, ...]
     outputs: tuple[tuple[str | None, Target], ...] = ()
     num_rows: int = 0
+    # Format 1 has neither. They change no encoding, so they do not tell two schemas apart.
+    summaries: tuple[Summary, ...] = field(default=(), compare=False)
+    has_text_names: bool = field(default=True, compare=False)
 
     @classmethod
     def infer(
@@ -92,15 +97,21 @@ class Schema:
         if streaming:
             tallies, targets = inference.tally_batches(iterate_batches(table, steps), task)
         else:
-            tallies = inference.tally_columns(read_columns(table))
+            columns = read_columns(table)
+            tallies = inference.tally_columns(columns)
             targets = inference.read_targets(table, y, task, tallies[0].rows)
-        return cls(
-            inference.infer_columns(
-                tallies, categorical_features, numerical_features, max_categories
-            ),
-            inference.infer_targets(targets, task),
-            tallies[0].rows,
-        )
+            for target in targets.values():
+                warn_about_leaks(columns, target)
+        schema = cls.from_tallies(tallies, categorical_features, numerical_features, max_categories)
+        outputs = inference.infer_targets(targets, task)
+        return replace(schema, outputs=outputs, has_text_names=has_text_names(table))
+
+    @classmethod
+    def from_tallies(cls, tallies: list[Tally], *options: Any) -> "Schema":
+        """Returns a schema with no target. The options are those of `infer_columns`."""
+        columns = inference.infer_columns(tallies, *options)
+        summaries = tuple(map(Summary.of, columns, tallies))
+        return cls(columns, (), tallies[0].rows, summaries)
 
     def transform(self, table: Any) -> np.ndarray:
         """Returns float32 of shape (rows, `num_features`), which `TableEmbedding` takes.
@@ -173,6 +184,12 @@ class Schema:
         return dict(self.outputs)
 
     @property
+    def target(self) -> Target:
+        """The target of a schema that has just one."""
+        ((_, target),) = self.outputs
+        return target
+
+    @property
     def task(self) -> Any:
         tasks = {name: target.task for name, target in self.outputs}
         return tasks.get(None, tasks or None)
@@ -189,21 +206,25 @@ class Schema:
             "columns": [asdict(column) for column in self.columns],
             "outputs": [[name, target.get_config()] for name, target in self.outputs],
             "num_rows": self.num_rows,
+            "summaries": [asdict(summary) for summary in self.summaries],
+            "has_text_names": self.has_text_names,
         }
         return json.loads(json.dumps(config))
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "Schema":
         """Undoes `get_config`."""
-        if config["format_version"] != FORMAT_VERSION:
+        if config["format_version"] not in (1, FORMAT_VERSION):
             raise ValueError(
-                f"The schema must have format version {FORMAT_VERSION}; a later release may have "
-                f"written it. Received: {config['format_version']!r}"
+                f"The schema must have format version 1 or {FORMAT_VERSION}; a later release may "
+                f"have written it. Received: {config['format_version']!r}"
             )
         return cls(
             tuple(map(_column_from_config, config["columns"])),
             tuple((name, Target.from_config(target)) for name, target in config["outputs"]),
             config["num_rows"],
+            tuple(Summary(**_with_tuples(one)) for one in config.get("summaries", ())),
+            config.get("has_text_names", True),
         )
 
     def __repr__(self) -> str:
@@ -217,30 +238,30 @@ class Schema:
         return "\n".join([f"Schema of {self.num_rows:,} rows", *rows])
 
     def _encode(self, columns: list[Column]) -> Iterator[np.ndarray]:
-        """Yields each feature's values, and then warns of the categories that look wrong."""
-        surprises = []
-        for encoding, column in zip(self.columns, columns, strict=True):
-            features, vocabulary = (
-                encoding.encode(column),
-                encoding if isinstance(encoding, Vocabulary) else None,
+        """Yields each feature's values, and then warns of columns unlike the training ones."""
+        check = DriftCheck(self.summaries, self.num_rows, len(columns[0].values))
+        for index, (encoding, column) in enumerate(zip(self.columns, columns, strict=True)):
+            if isinstance(encoding, Vocabulary):
+                codes = encoding.encode(column)
+                check.add_codes(index, encoding, codes)
+                yield codes
+                continue
+            values = encoding.read(column)
+            check.add_numbers(
+                index, encoding, values, column.zone if encoding.kind == "date" else None
             )
-            surprises.append(bool(vocabulary and vocabulary.is_surprising(features[0])))
-            if vocabulary and (level := vocabulary.lost_level(features[0])):
-                warn(
-                    f"Column {column.name!r} has gaps but no {level!r}, and training had both. "
-                    "`read_csv` takes that level for a gap unless given `keep_default_na=False`."
-                )
+            with np.errstate(all="ignore"):
+                features = encoding.compute(values, np)
             yield from features
-        warn_about_columns(
-            surprises,
-            self.names,
-            "hold far more unseen categories than training led us to expect. They count as "
-            "unknown: check their spelling",
-        )
+        check.finish()
+
+
+def _with_tuples(config: dict[str, Any]) -> dict[str, Any]:
+    return {key: tuple(one) if isinstance(one, list) else one for key, one in config.items()}
 
 
 def _column_from_config(config: dict[str, Any]) -> Quantity | Vocabulary:
-    config = {key: tuple(one) if isinstance(one, list) else one for key, one in config.items()}
+    config = _with_tuples(config)
     if "levels" in config:
         return Vocabulary(**config)
     return Quantity(**{**config, "shift": Shift(**config["shift"])})

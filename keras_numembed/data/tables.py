@@ -11,8 +11,10 @@ import pandas as pd
 import scipy.sparse
 from sklearn.utils import check_array
 
+from keras_numembed.arguments import MAX_SIZE
 from keras_numembed.data.arrays import is_series, named_series, to_numpy
-from keras_numembed.data.diagnostics import warn
+from keras_numembed.data.dates import zone_of
+from keras_numembed.exceptions import AlignmentWarning, warn
 
 
 @dataclass(frozen=True)
@@ -24,10 +26,27 @@ class Column:
     values: np.ndarray
     is_category: bool = False
     """Whether its dtype says that it holds categories, whatever their values look like."""
+    dtype_zone: str | None = None
+    """The time zone that its dtype had, before the values were turned to UTC."""
+
+    @property
+    def zone(self) -> str | None:
+        """Its times' zone: "" if they have none, and None if it holds no times."""
+        if self.values.dtype.kind == "M":
+            return "UTC" if self.dtype_zone in ("Etc/UTC", "+00:00") else self.dtype_zone or ""
+        cells = self.values[:100] if self.values.dtype.kind in "OU" else ()
+        return next((zone for cell in cells if (zone := zone_of(cell)) is not None), None)
 
     def take(self, rows: np.ndarray) -> "Column":
         """Returns the column's chosen rows."""
         return replace(self, values=self.values[rows])
+
+    def to_series(self) -> pd.Series:
+        """Returns the values as pandas holds them, in their time zone."""
+        series = pd.Series(self.values, dtype=object if self.values.dtype == object else None)
+        if self.dtype_zone is None:
+            return series
+        return series.dt.tz_localize("UTC").dt.tz_convert(self.dtype_zone)
 
     def factorize(self) -> tuple[np.ndarray, np.ndarray]:
         """Returns the distinct cells, and each row's position among them: -1 if it is missing."""
@@ -54,13 +73,16 @@ def read_columns(table: Any, name: str = "x", wanted: Sequence[Any] = ()) -> lis
         table = {key: table[key] for key in table.dtype.names}
     series = list(table.items()) if isinstance(table, Mapping) else named_series(table, name)
     if series is None:
-        array = check_array(
-            to_numpy(table, name), dtype=None, ensure_all_finite=False, input_name=name
-        )
+        array = to_numpy(table, name)
+        if array.ndim != 2 or not array.size or array.dtype.kind == "c":
+            # It refuses these in scikit-learn's words, but is not safe in threads.
+            check_array(array, dtype=None, ensure_all_finite=False, input_name=name)
+        _check_width(array.shape[1], name)
         return [Column(index, values) for index, values in enumerate(array.T)]
     if series and _are_names(wanted):
         kept = set(wanted)
         series = [pair for pair in series if str(pair[0]) in kept] or series[:1]
+    _check_width(len(series), name)
     columns = [_read_column(str(label), values) for label, values in series]
     lengths = {column.name: len(column.values) for column in columns}
     if len(set(lengths.values())) != 1 or 0 in lengths.values():
@@ -92,7 +114,10 @@ def match_columns(
             "features as input."
         )
     if _are_names(names) and list(names) != list(map(str, range(len(columns)))):
-        warn(f"`{name}` has no column names, so its columns are taken to be {list(names)}.")
+        warn(
+            f"`{name}` has no column names, so its columns are taken to be {list(names)}.",
+            AlignmentWarning,
+        )
     return [replace(column, name=one) for one, column in zip(names, columns, strict=True)]
 
 
@@ -102,6 +127,17 @@ def repeated_names(columns: list[Column]) -> list[str | int]:
     return [name for name, count in counts.items() if count > 1]
 
 
+def has_text_names(table: Any) -> bool:
+    """Tells whether all of a table's column names were text before `read_columns` made them so."""
+    names = table.columns if isinstance(table, pd.DataFrame) else table
+    return not isinstance(names, pd.Index | Mapping) or all(isinstance(one, str) for one in names)
+
+
+def _check_width(count: int, name: str) -> None:
+    if count > MAX_SIZE:
+        raise ValueError(f"`{name}` may have at most {MAX_SIZE:,} columns. Received: {count:,}")
+
+
 def _are_names(names: Sequence[Any]) -> bool:
     return bool(names) and isinstance(names[0], str)
 
@@ -109,6 +145,8 @@ def _are_names(names: Sequence[Any]) -> bool:
 def _read_column(name: str, given: Any) -> Column:
     if isinstance(given, pd.Index | pd.api.extensions.ExtensionArray):
         given = pd.Series(given)
+    if (pyarrow := nw.dependencies.get_pyarrow()) and isinstance(given, pyarrow.Array):
+        given = pyarrow.chunked_array([given])
     if isinstance(given, list | tuple) and any(isinstance(cell, bool | np.bool_) for cell in given):
         given = np.array(given, object)  # Beside NaN, NumPy would make numbers of them.
     values = np.atleast_1d(to_numpy(given, name))
@@ -116,4 +154,5 @@ def _read_column(name: str, given: Any) -> Column:
     if values.ndim != 1:
         raise ValueError(f"Column {name!r} must hold one value a row. Received: {values.shape}")
     dtype = nw.from_native(given, series_only=True).dtype if is_series(given) else None
-    return Column(name, values, dtype in (nw.Categorical, nw.Enum))
+    zone = dtype.time_zone if isinstance(dtype, nw.Datetime) else None
+    return Column(name, values, dtype in (nw.Categorical, nw.Enum), zone)

@@ -22,6 +22,7 @@ class Tally:
     missing: int
     rows: int
     is_category: bool
+    zone: str | None = None
 
     @classmethod
     def count(cls, column: Column) -> "Tally":
@@ -29,7 +30,7 @@ class Tally:
         cells, positions = column.factorize()
         counts = np.bincount(positions + 1, minlength=len(cells) + 1)
         missing, rows = int(counts[0]), len(positions)
-        return cls(column.name, cells, counts[1:], missing, rows, column.is_category)
+        return cls(column.name, cells, counts[1:], missing, rows, column.is_category, column.zone)
 
     @classmethod
     def merge(cls, tallies: Sequence["Tally"]) -> "Tally":
@@ -52,4 +53,16 @@ class Tally:
             sum(tally.missing for tally in tallies),
             sum(tally.rows for tally in tallies),
             any(tally.is_category for tally in tallies),
+            filled[0].zone,
         )
+
+
+def weighted_quantiles(
+    values: np.ndarray, counts: np.ndarray, levels: Sequence[float]
+) -> list[float]:
+    """Returns quantiles of distinct values that each occur so many times."""
+    if not len(values):
+        return []
+    order = np.argsort(values)
+    ranks = np.cumsum(counts[order])
+    return values[order][ranks.searchsorted(np.ceil(np.multiply(levels, ranks[-1])))].tolist()

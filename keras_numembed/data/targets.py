@@ -1,5 +1,7 @@
 """What a target means: its task, its classes, and their codes."""
 
+import collections
+import re
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -8,8 +10,8 @@ import pandas as pd
 
 from keras_numembed.arguments import TASKS, check_choice
 from keras_numembed.data.arrays import to_numbers
-from keras_numembed.data.cells import to_text
-from keras_numembed.data.diagnostics import warn
+from keras_numembed.data.cells import detect_notation, to_text
+from keras_numembed.exceptions import TargetWarning, warn
 
 MAX_INFERRED_CLASSES = 32
 MAX_CLASSES = 1000
@@ -43,7 +45,8 @@ def warn_if_like_classes(y: np.ndarray) -> None:
         task = "binary" if y.size == len(y) else "multilabel"
         warn(
             "`y` holds only 0 and 1, and is taken for regression. "
-            f"Pass `task={task!r}` for classes, or `task='regression'` to confirm."
+            f"Pass `task={task!r}` for classes, or `task='regression'` to confirm.",
+            TargetWarning,
         )
 
 
@@ -69,6 +72,7 @@ class Target:
         is_flat, width = y.ndim == 1, 1 if y.ndim == 1 else y.shape[1]
         y = _decoded(y[:, 0] if y.shape[1:] == (1,) else y)
         if task is None:
+            _refuse_numbers_as_text(y)
             task = infer_task(y)
             if task == "regression" and y.dtype.kind != "f" and width > 1 and is_indicator(y):
                 task = "multilabel"
@@ -77,7 +81,7 @@ class Target:
         if task in ("regression", "multilabel"):
             target = cls(task, width, tuple(range(width * (task == "multilabel"))), "<i8", is_flat)
         else:
-            labels = np.arange(width) if is_one_hot(y) else np.sort(pd.unique(y.ravel()))
+            labels = np.arange(width) if is_one_hot(y) else _distinct_labels(y.ravel())
             most = 2 if task == "binary" else MAX_CLASSES
             if not 2 <= len(labels) <= most:
                 rule = "2" if task == "binary" else f"from 2 to {most:,}"
@@ -110,13 +114,24 @@ class Target:
         if y.size != len(y):
             raise ValueError(f"`{name}` must hold one label a row. Received: shape {y.shape}")
         positions, found = pd.factorize(_decoded(y.ravel()))
-        codes = {label: code for code, label in enumerate(self.classes)}
-        if unseen := [label for label in found.tolist() if label not in codes]:
+        codes = {_stripped(label): code for code, label in enumerate(self.classes)}
+        codes |= {label: code for code, label in enumerate(self.classes)}
+        labels = [label if label in codes else _stripped(label) for label in found.tolist()]
+        if unseen := [label for label in labels if label not in codes]:
             raise ValueError(
                 f"`{name}` must hold only labels that training has, {list(self.classes[:20])}. "
                 f"Received: {unseen[0]!r}"
             )
-        return np.array([codes[label] for label in found.tolist()], np.int64)[positions]
+        return np.array([codes[label] for label in labels], np.int64)[positions]
+
+    def respell(self, y: np.ndarray) -> np.ndarray:
+        """Returns labels with their outer spaces as in `classes`. Unknown ones stay as they are."""
+        if y.dtype.kind not in "OU":
+            return y
+        spellings = {_stripped(label): label for label in self.classes}
+        known = set(self.classes)
+        labels = [one if one in known else spellings.get(_stripped(one), one) for one in y.flat]
+        return np.array(labels, object).reshape(y.shape)
 
     def get_config(self) -> dict[str, Any]:
         """Returns plain JSON."""
@@ -138,3 +153,48 @@ def _decoded(y: np.ndarray) -> np.ndarray:
     if y.size and isinstance(y.flat[0], bytes):
         return np.array(list(map(to_text, y.flat)), object).reshape(y.shape)
     return y
+
+
+def _stripped(label: Any) -> Any:
+    return label.strip() if isinstance(label, str) else label
+
+
+def _distinct_labels(y: np.ndarray) -> np.ndarray:
+    """Returns the sorted labels. Those that differ only in outer spaces count as one."""
+    positions, labels = pd.factorize(y)
+    if y.dtype.kind not in "OU":
+        return np.sort(labels)
+    commonest: dict[Any, Any] = {}
+    for label in labels[np.argsort(-np.bincount(positions), kind="stable")].tolist():
+        commonest.setdefault(_stripped(label), label)
+    kept = list(commonest.values())
+    if merged := [label for label in labels.tolist() if commonest[_stripped(label)] != label]:
+        warn(
+            f"The labels {merged[:8]} differ from others only in outer spaces, and count as "
+            f"those: {[commonest[_stripped(label)] for label in merged[:8]]}.",
+            TargetWarning,
+        )
+    folded = collections.Counter(one.casefold() for one in commonest if isinstance(one, str))
+    if alike := [one for one in commonest if isinstance(one, str) and folded[one.casefold()] > 1]:
+        warn(
+            f"The labels {sorted(alike)[:8]} differ only in case, and stay separate classes. "
+            "`y.str.lower()` would join them.",
+            TargetWarning,
+        )
+    return np.sort(np.array(kept, y.dtype))
+
+
+def _refuse_numbers_as_text(y: np.ndarray) -> None:
+    """Amounts or dates that were read as text would each become a class."""
+    if y.dtype.kind not in "OU" or not y.size or not isinstance(y.flat[0], str):
+        return
+    cells = pd.unique(y.ravel()).astype(object)
+    has_fractions = any(re.search(r"\d[.,]\d", cell) for cell in cells[:100])
+    is_many = len(cells) > MAX_INFERRED_CLASSES and (has_fractions or len(cells) > y.size / 4)
+    if is_many or (has_fractions and len(cells) == y.size > 8):
+        notation = detect_notation("y", cells)
+        if notation and notation.kind != "empty":
+            raise ValueError(
+                f"`y` holds {notation.kind}s as text, in {len(cells):,} spellings. Convert it to "
+                f"numbers, or pass `task='multiclass'` if they are classes. Received: {cells[0]!r}"
+            )

@@ -8,8 +8,8 @@ from sklearn import datasets
 from sklearn.model_selection import train_test_split
 from sklearn.utils import Bunch
 
-from keras_numembed.data.diagnostics import warn
 from keras_numembed.datasets.dataset import RawTable
+from keras_numembed.exceptions import FileWarning, warn
 
 
 class Origin(NamedTuple):
@@ -107,7 +107,10 @@ def _fetch_california() -> Any:
         return datasets.fetch_california_housing()
     except OSError:
         totals = datasets.fetch_openml(data_id=_CALIFORNIA_ON_OPENML, as_frame=True).frame
-    warn("California Housing came from OpenML, whose order of rows may not give the paper's split.")
+    warn(
+        "California Housing came from OpenML, whose order of rows may not give the paper's split.",
+        FileWarning,
+    )
     columns = {
         "MedInc": totals.median_income,
         "HouseAge": totals.housing_median_age,

@@ -5,7 +5,7 @@ import functools
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import fields
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import keras
 import numpy as np
@@ -16,14 +16,15 @@ from keras_numembed import legacy
 from keras_numembed.arguments import check_rate
 from keras_numembed.data.targets import Target
 from keras_numembed.estimators import scoring, storage
-from keras_numembed.estimators.splits import split_rows
+from keras_numembed.estimators.reading import read_rows
 from keras_numembed.estimators.views import EncoderView, TargetView
 from keras_numembed.models.examples import Reader
 from keras_numembed.models.export import export_raw
 from keras_numembed.models.inputs import rows_of_columns
 from keras_numembed.models.outputs import describe_outputs
 from keras_numembed.models.table_model import TableModel
-from keras_numembed.training.callbacks import deadline_after
+from keras_numembed.training.callbacks import History, deadline_after
+from keras_numembed.training.holdout import split_rows
 from keras_numembed.training.randomness import borrowed_randomness, draw_seed
 from keras_numembed.training.recipe import Recipe
 from keras_numembed.training.sources import RowSource
@@ -48,6 +49,9 @@ def takes_lower_case_x(method: Method) -> Method:
 class NumEmbedEstimator(BaseEstimator):
     """Infers a schema, and builds and trains by the recipe. `NumEmbedRegressor` has the docs."""
 
+    # As for `GroupKFold`, scikit-learn routes `groups` here without being asked to.
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
+
     @takes_lower_case_x
     def fit(
         self: Self,
@@ -59,16 +63,21 @@ class NumEmbedEstimator(BaseEstimator):
         y_val: Any = None,
         sample_weight_val: Any = None,
         validation_data: Any = None,
+        groups: Any = None,
     ) -> Self:
         """Trains a new model, and keeps the weights with the best validation score.
+
+        After Ctrl-C, the estimator has the best weights so far.
 
         Args:
             X: Any table that `Schema.infer` takes, except a stream.
             y: One target a row, or several.
             sample_weight: One weight a row. A row of weight 0 is left out.
             X_val, y_val, sample_weight_val: Rows that choose when to stop, and calibrate the
-                result. Without them, `validation_fraction` of the rows are held out.
+                result. Without them, `validation_fraction` of the rows do so, and the fit is then
+                repeated on all rows.
             validation_data: The same, as (x, y) or (x, y, sample_weight).
+            groups: One label a row, such as a customer's ID. A group's rows are held out together.
         """
         parameters = vars(self)
         recipe = Recipe(
@@ -83,23 +92,32 @@ class NumEmbedEstimator(BaseEstimator):
                 f"{type(self).__name__} requires y to be passed, but the target y is None"
             )
         validation = _read_validation(validation_data, X_val, y_val, sample_weight_val)
-        schema, training, held_out = split_rows(self, (X, y, sample_weight), validation, seed)
+        schema, rows, later = read_rows(self, (X, y, sample_weight), groups, validation)
         head = {key: parameters[key] for key in ("loss", "tweedie_power") if key in parameters}
 
         with borrowed_randomness(seed):
             model = recipe.build(schema, monotonic_cst=self.monotonic_cst, **head)
             reader = Reader(model, describe_outputs(model))
-            source = RowSource(reader, training.encode(schema, "y"))
-            scored = held_out and RowSource(reader, held_out.encode(schema, "validation y"))
-            options: dict[str, Any] = {"verbose": self.verbose}
-            if held_out and scorer:
+            split = split_rows(
+                RowSource(reader, rows.encode(schema, "y")),
+                validation_data=later and RowSource(reader, later.encode(schema, "validation y")),
+                validation_fraction=self.validation_fraction,
+                refit=recipe.refit,
+            )
+            so_far = History()
+            options: dict[str, Any] = {"verbose": self.verbose, "callbacks": [so_far]}
+            judged = later if split.held_out is None else rows.take(split.held_out)
+            if judged and scorer:
                 in_training = copy.copy(self)._set_fitted(model, {}, seed)
-                rows = held_out.table(), held_out.y, held_out.weight
-                options["callbacks"] = [scoring.Scoring(scorer, in_training, *rows)]
+                options["callbacks"].insert(0, scoring.Scoring(scorer, in_training, judged))
                 options |= {"monitor": scoring.MONITOR, "mode": "max"}
-            history = recipe.fit_rows(source, scored, deadline, **options)
-        uncompiled = TableModel.like(model, model.input, model.output, model.name)
-        return self._set_fitted(uncompiled, history.history, seed)
+            try:
+                history = recipe.fit_split(split, deadline, **options)
+            except KeyboardInterrupt:
+                if so_far.history:
+                    self._set_fitted(_uncompiled(model), so_far.history, seed)
+                raise
+        return self._set_fitted(_uncompiled(model), history.history, seed)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the fitted estimator to one file, whole or not at all. It holds no pickle."""
@@ -138,7 +156,7 @@ class NumEmbedEstimator(BaseEstimator):
         state = legacy.upgrade_estimator(state)
         # An older pickle lacks the later parameters. A user's subclass may need arguments.
         ours = next(one for one in type(self).__mro__ if one.__module__.startswith(__package__))
-        super().__setstate__(state if "scoring" in state else {**vars(ours()), **state})
+        super().__setstate__(state if "refit" in state else {**vars(ours()), **state})
         if "table_model_" in state:
             self._set_fitted(self.table_model_, self.history_, self.seed_)
 
@@ -159,10 +177,10 @@ class NumEmbedEstimator(BaseEstimator):
         self.model_ = keras.Model(model.input, model.output, name=model.name)
         self.model_(model.input)  # Keras exports only a model that has been called.
         self.encoder_ = EncoderView(schema)
-        self.target_ = TargetView(schema.targets[None], describe_outputs(model)[0].readout)
+        self.target_ = TargetView(schema.target, describe_outputs(model)[0].readout)
         self.n_features_in_ = len(schema.names)
         self.__dict__.pop("feature_names_in_", None)
-        if isinstance(schema.names[0], str):
+        if isinstance(schema.names[0], str) and schema.has_text_names:
             self.feature_names_in_ = np.array(schema.names, object)
         return self
 
@@ -170,6 +188,10 @@ class NumEmbedEstimator(BaseEstimator):
         check_is_fitted(self)
         columns = self.schema_.match(x, owner=type(self).__name__)
         return self.table_model_.run_rows(rows_of_columns(self.schema_, columns))
+
+
+def _uncompiled(model: keras.Model) -> keras.Model:
+    return TableModel.like(model, model.input, model.output, model.name)
 
 
 def _read_validation(data: Any, *parts: Any) -> tuple[Any, ...] | None:

@@ -11,6 +11,7 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils import column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
+from keras_numembed.data.arrays import to_numpy
 from keras_numembed.data.targets import Target, is_indicator
 from keras_numembed.estimators.base import NumEmbedEstimator, takes_lower_case_x
 from keras_numembed.training.recipe import VALIDATION_FRACTION
@@ -59,6 +60,7 @@ class NumEmbedClassifier(ClassifierMixin, NumEmbedEstimator):
         class_weight: Mapping[Any, float] | str | None = None,
         random_state: Any = None,
         verbose: int = 1,
+        refit: bool = False,
     ) -> None:
         self.backbone = backbone
         self.embedding = embedding
@@ -78,6 +80,7 @@ class NumEmbedClassifier(ClassifierMixin, NumEmbedEstimator):
         self.class_weight = class_weight
         self.random_state = random_state
         self.verbose = verbose
+        self.refit = refit
 
     @property
     def classes_(self) -> np.ndarray:
@@ -103,6 +106,8 @@ class NumEmbedClassifier(ClassifierMixin, NumEmbedEstimator):
         predicted = self.predict(X)
         if isinstance(self.classes_[0], pd.Interval):  # scikit-learn's metrics take none.
             y, predicted = (np.asarray(labels, object).astype(str) for labels in (y, predicted))
+        elif isinstance(self.classes_[0], str):
+            y = self.target_.target.respell(to_numpy(y, "y"))
         return accuracy_score(y, predicted, sample_weight=sample_weight)
 
     def __sklearn_tags__(self) -> Any:

@@ -21,21 +21,21 @@ class NumEmbedRegressor(RegressorMixin, NumEmbedEstimator):
     Args:
         loss, tweedie_power, monotonic_cst: As in `build_mlp`.
         backbone, embedding, backbone_options, preset: As in `Recipe`.
-        learning_rate, weight_decay, batch_size, max_steps, time_limit: As in `Recipe`.
-        scoring: What picks the best round on the validation rows: `"loss"`, or a scikit-learn
+        learning_rate, weight_decay, batch_size, max_steps, time_limit, refit: As in `Recipe`.
+        scoring: What picks the best epoch on the validation rows: `"loss"`, or a scikit-learn
             scorer or its name.
-        validation_fraction: The share of the rows to hold out when `fit` gets no validation rows,
-            up to 20,000. With None, or under 8 rows, every step is run.
+        validation_fraction: The share of the rows that judges a fit with no validation rows, up
+            to 20,000. It is then repeated on all rows. With None, every step is run once on all.
         categorical_features, numerical_features, max_categories: As in `Schema.infer`.
         random_state: An integer or a NumPy generator, for a repeatable fit.
-        verbose: 0 is silent, 1 shows a progress bar, and 2 prints a line a round.
+        verbose: 0 is silent, 1 shows a progress bar, and 2 prints a line an epoch.
 
     Attributes:
         schema_: What each column was taken for.
         table_model_: The Keras model, uncompiled. It takes a raw table.
         model_: The same graph, which takes `encoder_.transform(X)`. `target_.decode` turns its
             outputs into predictions.
-        history_: Each round's losses and scores.
+        history_: Each epoch's losses and scores.
         seed_: The `random_state` that repeats this fit.
         n_features_in_, feature_names_in_: As in scikit-learn.
 
@@ -68,6 +68,7 @@ class NumEmbedRegressor(RegressorMixin, NumEmbedEstimator):
         max_categories: int | None = None,
         random_state: Any = None,
         verbose: int = 1,
+        refit: bool = False,
     ) -> None:
         self.loss = loss
         self.tweedie_power = tweedie_power
@@ -88,6 +89,7 @@ class NumEmbedRegressor(RegressorMixin, NumEmbedEstimator):
         self.max_categories = max_categories
         self.random_state = random_state
         self.verbose = verbose
+        self.refit = refit
 
     @takes_lower_case_x
     def predict(self, X: Any) -> np.ndarray:

@@ -1,9 +1,15 @@
-"""Choosing an estimator's best round by a scikit-learn scorer."""
+"""Choosing an estimator's best epoch by a scikit-learn scorer."""
 
+import functools
+import math
 from typing import Any
 
 import keras
+import numpy as np
 from sklearn.metrics import get_scorer, get_scorer_names
+
+from keras_numembed.estimators.reading import RawRows
+from keras_numembed.exceptions import SettingsWarning, warn
 
 MONITOR = "val_score"
 
@@ -21,12 +27,37 @@ def read_scoring(scoring: Any) -> Any:
 
 
 class Scoring(keras.callbacks.Callback):
-    """Reports `scorer(estimator, x, y)` after each round, where `estimator` holds the model."""
+    """Reports `scorer(estimator, x, y)` after each epoch, where `estimator` holds the model.
 
-    def __init__(self, scorer: Any, estimator: Any, x: Any, y: Any, weight: Any) -> None:
+    Where the rows lack a class and the scorer needs every one, it reports NaN.
+    """
+
+    def __init__(self, scorer: Any, estimator: Any, rows: RawRows) -> None:
         super().__init__()
-        options = {} if weight is None else {"sample_weight": weight}
-        self.score = lambda: float(scorer(estimator, x, y, **options))
+        target = estimator.schema_.target
+        self.score = functools.partial(scorer, estimator, rows.table(), target.respell(rows.y))
+        self.options = {} if rows.weight is None else {"sample_weight": rows.weight}
+        has_classes = target.task in ("binary", "multiclass")
+        present = len(np.unique(target.encode(rows.y))) if has_classes else 0
+        self.lacks_a_class = has_classes and present < len(target.classes)
+        self.has_failed = has_classes and present < 2  # One class ranks nothing.
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
-        logs[MONITOR] = self.score()
+        logs[MONITOR] = math.nan if self.has_failed else self._evaluate()
+        self.has_failed = self.has_failed or (self.lacks_a_class and math.isnan(logs[MONITOR]))
+
+    def _evaluate(self) -> float:
+        try:
+            return float(self.score(**self.options))
+        except TypeError as error:  # scikit-learn has no public way to ask a scorer.
+            if not self.options or "sample_weight" not in str(error):
+                raise
+            warn(
+                "`scoring` takes no `sample_weight`, so it counts all rows alike.", SettingsWarning
+            )
+            self.options = {}
+            return self._evaluate()
+        except ValueError:
+            if self.lacks_a_class:
+                return math.nan
+            raise

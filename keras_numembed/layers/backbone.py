@@ -59,7 +59,6 @@ def member_layers(
     dropout: Any,
     dropout_blocks: int | None,
     variant: str = "mini",
-    mean_scale: float = 0.0,
 ) -> tuple[list[keras.layers.Layer], Signs]:
     """Returns TabM's layers up to its heads, in order, and the signs of the last one's output."""
     signs = layout.signs
@@ -78,7 +77,6 @@ def member_layers(
         feature_widths=layout.feature_widths,
         non_negative=[index for index, sign in enumerate(signs or ()) if sign],
         optional=layout.optional,
-        initial_mean=mean_scale,
         name="members",
     )
     layers, fan_in = [scaling], sum(layout.feature_widths)

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import keras
 import numpy as np
 
-from keras_numembed.data.diagnostics import warn
 from keras_numembed.data.schema import Feature, Schema
+from keras_numembed.exceptions import SettingsWarning, warn
 from keras_numembed.internals import sublayers
 from keras_numembed.layers import categories, choices
 from keras_numembed.layers.base import FeatureLayer, Tensor
@@ -82,7 +82,8 @@ class TableInputs:
             warn(
                 f"`embedding` already has bin edges, but normalization={normalization!r} changes "
                 "the values that reach it. If the edges are in the features' own units, pass "
-                "`normalization=None`, or else a layer that is not yet adapted."
+                "`normalization=None`, or else a layer that is not yet adapted.",
+                SettingsWarning,
             )
         x = self.numbers
         for step in (choices.make_gap_filling(self.numerical, layer), normalizer, layer):

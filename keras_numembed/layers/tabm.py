@@ -9,16 +9,15 @@ from keras import ops
 from keras_numembed.arguments import check_int
 from keras_numembed.layers import backbone
 from keras_numembed.layers.base import Shape, Tensor, default_dtype_policy, register
-from keras_numembed.layers.blocks.member_mean import draw_member
+from keras_numembed.layers.blocks.member_mean import choose_members
 from keras_numembed.layers.blocks.monotone_dense import MonotoneDense
 from keras_numembed.layers.blocks.pooled_dropout import PooledDropout
 from keras_numembed.layers.flat_features import Layout
 from keras_numembed.layers.nlinear import NLinear
 from keras_numembed.layers.output import Output, OutputLayer, link_of
 
-# Members that each see an eighth of the rows learn too slowly if they start with nothing in common.
-# So their scales have a positive mean, and are equal over runs as long as a number's embedding.
-_MEAN_SCALE = 0.6
+# TabM's members start from one random scale for each feature. Without a `layout`, neighbouring
+# entries are taken to be one feature's, in runs as long as a number's embedding.
 _RUN = 24
 
 
@@ -27,8 +26,8 @@ class TabM(OutputLayer):
     """Several small MLPs that share their matrices, and their mean prediction.
 
     Each member multiplies the input by its own vector, runs the shared (dense, ReLU) blocks and
-    has its own head. In training each row goes to one member, at random, so the members learn
-    apart under any loss and a step costs what one MLP's does. Otherwise all run and are averaged.
+    has its own head. In training it gives each row one member's output, at random, so any loss
+    works, and passes every member the gradient of its own loss. Otherwise it gives their mean.
 
     Args:
         units: The length of the output.
@@ -95,7 +94,6 @@ class TabM(OutputLayer):
                 hidden_dims=self.hidden_dims,
                 dropout=self.dropout,
                 dropout_blocks=self.dropout_blocks,
-                mean_scale=_MEAN_SCALE,
             )
         options: dict[str, Any] = {"name": "head", "dtype": "float32"}
         if signs is None:
@@ -113,12 +111,15 @@ class TabM(OutputLayer):
             shape = layer.compute_output_shape(shape)
 
     def call(self, inputs: Tensor, training: bool = False) -> Tensor:
-        x = ops.reshape(inputs, (-1, inputs.shape[-1]))
+        x = self.member_scaling(ops.reshape(inputs, (-1, inputs.shape[-1])))
+        for layer in self.blocks:
+            x = layer(x, training=training) if isinstance(layer, PooledDropout) else layer(x)
         if training:
-            outputs = self.activation(self._one_member_a_row(x))
+            is_chosen = choose_members(x, self.seed_generator)
+            predictions = ops.stop_gradient(self.activation(x))
+            outputs = self.activation(_score_one_train_all(x, is_chosen, predictions))
         else:
-            members = self._run_blocks(self.member_scaling(x), training=False)
-            outputs = ops.mean(self.activation(members), axis=1)
+            outputs = ops.mean(self.activation(x), axis=1)
         if len(inputs.shape) == 2:
             return outputs  # Untouched, so that a cross-entropy finds the logits behind it.
         return ops.reshape(outputs, (*ops.shape(inputs)[:-1], self.units))
@@ -145,19 +146,31 @@ class TabM(OutputLayer):
             "layout": layout,
         }
 
-    def _one_member_a_row(self, x: Tensor) -> Tensor:
-        """Deals the rows out like cards, starting from a random member."""
-        rows, count = ops.shape(x)[0], self.num_members
-        x = ops.pad(x, [[0, -rows % count], [0, 0]])
-        x = ops.reshape(x, (-1, count, x.shape[-1]))  # (rows / members, members, width)
-        first = draw_member(count, self.seed_generator)
-        seats = ops.arange(count, dtype="int32")
-        x = ops.take(x, ops.mod(seats + first, count), axis=1)
-        x = self._run_blocks(x * self.member_scaling.factors, training=True)
-        x = ops.take(x, ops.mod(seats + count - first, count), axis=1)
-        return ops.reshape(x, (-1, self.units))[:rows]
 
-    def _run_blocks(self, x: Tensor, training: bool) -> Tensor:
-        for layer in self.blocks:
-            x = layer(x, training=training) if isinstance(layer, PooledDropout) else layer(x)
-        return x
+@ops.custom_gradient
+def _score_one_train_all(members: Tensor, is_chosen: Tensor, predictions: Tensor) -> Tensor:
+    """Returns each row's chosen member, and works out the others' gradients from that one's.
+
+    Under squared error, cross-entropy and the Poisson loss, the gradient before the activation is
+    `slope * (prediction - y)`. So two members' gradients differ by `slope` times the difference of
+    their predictions, whatever y is. The choice is random, so a regression of the chosen members'
+    gradients on their distances from the mean finds that slope without bias. Under any other loss
+    it finds the mean slope over the rows.
+
+    Args:
+        members: (rows, members, units), before the activation.
+        is_chosen: (rows, members, 1), with one 1 in each row.
+        predictions: `members` after the activation.
+    """
+
+    def gradient(*args: Tensor, upstream: Tensor = None) -> tuple[Tensor, ...]:
+        upstream = args[0] if upstream is None else upstream  # PyTorch passes it by name.
+        count = predictions.shape[1]
+        distances = predictions - ops.mean(predictions, axis=1, keepdims=True)
+        chosen = ops.sum(distances * is_chosen, axis=1, keepdims=True)
+        upstream = ops.expand_dims(upstream, 1)
+        slope = ops.sum(upstream * chosen) / (ops.sum(ops.square(distances)) / count + 1e-30)
+        each = (upstream + slope * (distances - chosen)) / count
+        return each, ops.zeros_like(is_chosen), ops.zeros_like(predictions)
+
+    return ops.sum(members * is_chosen, axis=1), gradient

@@ -153,7 +153,7 @@ def _adapt(layer: Layer, calls: list[tuple[Any, Any]], rows: Rows, task: str | N
             x = np.moveaxis(x, kept, range(-len(kept), 0))
             x = x.reshape(*x.shape[: x.ndim - len(kept)], -1)
         y = rows.y if is_ours and layer.uses_target else None
-        part = feature_rows(Rows(x, y, weight))
+        part = feature_rows(Rows(x, y, weight, groups=rows.groups))
         parts.append(part if rows.weight is not None else replace(part, weight=None))
     joined = parts[0] if len(parts) == 1 else concatenate(parts)
     if is_ours:

@@ -9,9 +9,10 @@ import keras
 import numpy as np
 
 from keras_numembed.binning.impurity import tree_targets
-from keras_numembed.data.diagnostics import finite_range, list_columns, warn, warn_about_constants
+from keras_numembed.data.diagnostics import finite_range, list_columns, warn_about_constants
 from keras_numembed.data.rows import Rows, feature_rows, flatten
 from keras_numembed.data.streams import check_stream_arguments
+from keras_numembed.exceptions import ColumnWarning, SettingsWarning, warn
 from keras_numembed.layers import tracing
 from keras_numembed.layers.blocks.member_mean import MemberMean
 from keras_numembed.layers.blocks.readout import Readout
@@ -76,7 +77,7 @@ def adapt(
         warn_about_constant_inputs(model, layers, rows)
         adapt_layers(model, layers, rows, outputs)
     if problem := missing_value_problem(model, rows):
-        warn(problem)
+        warn(problem, ColumnWarning)
 
 
 def layers_to_adapt(model: keras.Model, *, only_unadapted: bool) -> list[keras.layers.Layer]:
@@ -231,5 +232,6 @@ def _do_without_training_mode(model: keras.Model, adapted: list[keras.layers.Lay
         warn(
             f"`{type(model).__name__}.call` has no `training` argument, so its layers cannot tell "
             "training from prediction. TabM's members will not learn apart, and statistics of "
-            "the target are left out, since they would leak. Write `call(self, x, training=None)`."
+            "the target are left out, since they would leak. Write `call(self, x, training=None)`.",
+            SettingsWarning,
         )

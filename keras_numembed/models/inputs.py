@@ -7,10 +7,10 @@ import keras
 import numpy as np
 
 from keras_numembed.data.arrays import column_names, read_features, to_numbers, to_numpy
-from keras_numembed.data.diagnostics import warn
 from keras_numembed.data.rows import Rows
 from keras_numembed.data.schema import Schema
 from keras_numembed.data.streams import is_stream
+from keras_numembed.exceptions import AlignmentWarning, warn
 from keras_numembed.layers.table_layer import TableLayer
 
 
@@ -99,7 +99,10 @@ def check_column_order(expected: Sequence[Any] | None, received: Sequence[Any], 
                 f"`{name}` must have the training columns, {before}, in that order. A model built "
                 f"from a `Schema` matches them by name. Received: {now}"
             )
-        warn(f"`{name}` has other names than in training, so {now} are taken to be {before}.")
+        warn(
+            f"`{name}` has other names than in training, so {now} are taken to be {before}.",
+            AlignmentWarning,
+        )
 
 
 def _match_inputs(model: keras.Model, x: Any, name: str) -> list[tuple[str, Any, Any]]:

@@ -4,7 +4,7 @@ import functools
 import textwrap
 from typing import Any
 
-from keras_numembed.data.diagnostics import warn
+from keras_numembed.exceptions import FileWarning, warn
 from keras_numembed.plots.canvas import matplotlib
 
 
@@ -22,7 +22,10 @@ def write(text: Any, content: Any, width: int = 36) -> None:
         if not absent:
             break
     if absent:
-        warn(f"No installed font can draw {content!r}, so code points are shown. Try Noto Sans.")
+        warn(
+            f"No installed font can draw {content!r}, so code points are shown. Try Noto Sans.",
+            FileWarning,
+        )
         escaped = "".join(ascii(char)[1:-1] if char in absent else char for char in str(content))
         lines = textwrap.wrap(escaped, width, max_lines=2, placeholder="…")
     text.set(text="\n".join(lines), fontfamily=families, parse_math=False, usetex=False)

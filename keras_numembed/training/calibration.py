@@ -22,6 +22,17 @@ _SHARE_PRIOR, _SHARPNESS_PRIOR = 0.5, 8.0
 _NUDGE = 0.01  # The loss is float32.
 
 
+def weights_of(objective: Objective) -> list[keras.Variable]:
+    """Returns the weights that this module fits to the validation rows."""
+    weights = []
+    for output in objective.outputs:
+        if isinstance(output.members, MemberBlend):
+            weights += [output.members.log_shares, output.members.log_sharpness]
+        if output.readout is not None and output.has_quantiles:
+            weights.append(output.readout.calibration)
+    return weights
+
+
 def bound_members(objective: Objective, training: Rows) -> None:
     """Gives each regression output's `MemberBlend` the range of its target."""
     for output, y in zip(objective.outputs, training.y, strict=True):

@@ -3,32 +3,22 @@
 import math
 import sys
 import time
-from typing import Any
 
 import keras
 
 from keras_numembed.training.metrics import find_name
 
 Logs = dict[str, float]
+_WORST = 1e300  # It stands for a score of NaN.
 
 
 class History(keras.callbacks.History):
-    """Keras's `History`, and the scores of the model as `train` left it.
+    """Keras's `History`, whose best epoch has the scores of the model as `train` validated it."""
 
-    Attributes:
-        final_scores: The best epoch's logs, with the validation scores after any blend.
-    """
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.final_scores: dict[str, float] = {}
-
-    def logs_of(self, epoch: int) -> dict[str, float]:
-        """Returns one epoch's entries, if it was run."""
-        if epoch not in self.epoch:
-            return {}
-        index = self.epoch.index(epoch)
-        return {name: values[index] for name, values in self.history.items() if values[index:]}
+    def amend(self, epoch: int, scores: Logs) -> None:
+        """Replaces some of one epoch's entries."""
+        for name, score in scores.items():
+            self.history[name][self.epoch.index(epoch)] = score
 
 
 class EarlyStopping(keras.callbacks.EarlyStopping):
@@ -48,6 +38,8 @@ class EarlyStopping(keras.callbacks.EarlyStopping):
         super().__init__(monitor, patience=patience, mode=mode, restore_best_weights=True)
         self.sign = -1 if mode == "max" else 1
         self.has_best = False
+        self.scores: set[float] = set()
+        self.best_loss = math.inf
         self.diverged_at: int | None = None
 
     def on_train_begin(self, logs: Logs | None = None) -> None:
@@ -64,14 +56,28 @@ class EarlyStopping(keras.callbacks.EarlyStopping):
             raise ValueError(
                 f"`monitor` must be one of {list(logs)}. Received: monitor={self.monitor!r}"
             )
-        if self.keeps_last or not self.has_best:  # Keras would take even NaN for a first best.
-            self.best = self.sign * math.inf
         if has_diverged(logs):
             self.diverged_at = epoch
             self.model.stop_training = True
-        else:
-            super().on_epoch_end(epoch, logs)
-            self.has_best = self.has_best or math.isfinite(logs[self.monitor])
+            return
+        score = logs[self.monitor] if math.isfinite(logs[self.monitor]) else self.sign * _WORST
+        self.scores.add(score)
+        loss = logs.get("val_loss", math.inf)
+        if self.keeps_last or not self.has_best or (self.goes_by_loss and loss < self.best_loss):
+            self.best = self.sign * math.inf
+        self.best_loss = min(self.best_loss, loss)
+        self.has_best = True
+        super().on_epoch_end(epoch, {self.monitor: score})
+
+    @property
+    def goes_by_loss(self) -> bool:
+        """Whether the score has always been the same, or NaN. The loss then picks the epoch."""
+        return len(self.scores) == 1 and not self.monitor.endswith("loss")
+
+    @property
+    def has_no_score(self) -> bool:
+        """Whether the score has always been NaN."""
+        return self.scores == {self.sign * _WORST}
 
     def on_train_end(self, logs: Logs | None = None) -> None:
         """`restore` has been called by now, before the user's callbacks."""
@@ -109,7 +115,7 @@ class EpochProgress(keras.callbacks.Callback):
         stopping = self.stopping
         last = epoch if self.model.stop_training else stopping.best_epoch + stopping.patience
         self.bar.target = min(self.params["epochs"], last + 1)
-        self.bar.update(epoch + 1, [(self.label, stopping.best)])
+        self.bar.update(epoch + 1, [] if stopping.has_no_score else [(self.label, stopping.best)])
 
 
 def deadline_after(seconds: float | None) -> float:
@@ -118,19 +124,27 @@ def deadline_after(seconds: float | None) -> float:
 
 
 class Deadline(keras.callbacks.Callback):
-    """Ends the epoch, and with it the training, once `time.monotonic()` has passed `end`."""
+    """Ends the epoch, and with it the training, once `time.monotonic()` has passed `end`.
+
+    Args:
+        end: That time.
+        min_steps: The steps of the first epoch that run in any case.
+    """
 
     async_safe = True  # It reads no result, so no step waits for the device.
 
-    def __init__(self, end: float) -> None:
+    def __init__(self, end: float, min_steps: int = 0) -> None:
         super().__init__()
         self.end = end
+        self.min_steps = min_steps
 
     def set_model(self, model: keras.Model) -> None:
         self._stopped = model  # On JAX, reading `self.model` would fetch every weight.
 
-    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
-        if time.monotonic() >= self.end:
+    def on_train_batch_end(self, batch: int, logs: Logs | None = None) -> None:
+        if batch + 1 >= self.min_steps and time.monotonic() >= self.end:
             self._stopped.stop_training = True
 
-    on_epoch_end = on_train_batch_end
+    def on_epoch_end(self, epoch: int, logs: Logs | None = None) -> None:
+        self.min_steps = 0
+        self.on_train_batch_end(0)

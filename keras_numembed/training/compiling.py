@@ -5,8 +5,8 @@ from typing import Any
 import keras
 
 from keras_numembed import internals
-from keras_numembed.data.diagnostics import warn
 from keras_numembed.data.rows import Rows
+from keras_numembed.exceptions import SettingsWarning, warn
 from keras_numembed.models.losses import DEFAULT_LOSS, TargetLoss
 from keras_numembed.training.devices import device_scope
 from keras_numembed.training.keras_losses import is_same_loss
@@ -70,7 +70,8 @@ def _warn_of_replaced(
         if description:
             warn(
                 f"`train` compiles the model again, and drops its {argument} {description}. "
-                f"To keep that, pass it as `{argument}=`."
+                f"To keep that, pass it as `{argument}=`.",
+                SettingsWarning,
             )
 
 

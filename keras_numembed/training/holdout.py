@@ -1,107 +1,180 @@
-"""The validation rows: choosing some when none are given, and checking those that are."""
+"""Which rows validate a fit, and which rows the final model learns from."""
 
 import math
 import random
-from collections.abc import Sequence
-from typing import Any
+import time
+from dataclasses import replace
+from typing import Any, NamedTuple
 
-import keras
 import numpy as np
+import pandas as pd
 from sklearn.model_selection import train_test_split
 
 from keras_numembed.arguments import check_rate
-from keras_numembed.data.diagnostics import warn
-from keras_numembed.data.rows import Rows
-from keras_numembed.layers.output import Output
-from keras_numembed.models.adaptation import numerical_inputs
-from keras_numembed.models.inputs import schema_of
+from keras_numembed.data.rows import Rows, flatten
+from keras_numembed.data.sampling import concatenate
 from keras_numembed.models.outputs import task_of
 from keras_numembed.training.sources import RowSource
 
-_MIN_ROWS = 8  # Fewer say nothing about when to stop.
+_MIN_ROWS = 8  # Fewer say little about when to stop.
 _MAX_ROWS = 20_000  # More say little more.
+_TIME_BEFORE_REFIT = 0.55
+_MIN_DISTINCT_ROWS = 50
+_MAX_CONFLICTS = 0.02
+
+
+class Split(NamedTuple):
+    """The rows of one fit."""
+
+    training: RowSource
+    validation: RowSource | None = None
+    whole: RowSource | None = None
+    """Both together, if the final model is to learn from them."""
+    held_out: np.ndarray | None = None
+    """The validation rows' numbers among the given rows, if they were held out."""
+
+    def first_deadline(self, deadline: float) -> float:
+        """Returns when the validated part of the fit must end, to leave time for any refit."""
+        if self.whole is None or deadline == math.inf:
+            return deadline
+        now = time.monotonic()
+        return min(now + (deadline - now) * _TIME_BEFORE_REFIT, deadline)
+
+
+def split_rows(
+    source: RowSource,
+    *,
+    validation_data: Any = None,
+    validation_split: float | None = None,
+    validation_fraction: float | None = None,
+    refit: bool = False,
+) -> Split:
+    """Takes the validation rows by the first of the three arguments that is given.
+
+    Rows that `validation_fraction` holds out are always learned from in the end.
+    """
+    if validation_data is not None:
+        validation = validation_data
+        if not isinstance(validation, RowSource):
+            validation = RowSource.for_scoring(
+                source.reader, validation_data, "validation", source.rows.names
+            )
+        return Split(source, validation, _join(source, validation) if refit else None)
+
+    rows, groups = np.arange(len(source.rows)), source.rows.groups
+    if validation_split is not None and check_rate("validation_split", validation_split):
+        kept, held = hold_out(rows, validation_split, seed=None, groups=groups)
+        if source.stream is not None or not len(kept) or not len(held):
+            received = "a dataset" if source.stream is not None else f"{len(source)} rows"
+            raise ValueError(
+                f"validation_split={validation_split} needs a table with rows for both parts; "
+                f"else give `validation_data`. Received: {received}"
+            )
+        return Split(source.take(kept), source.take(held), source if refit else None, held)
+
+    if not validation_fraction or source.stream is not None:
+        return Split(source)
+    fraction = check_rate("validation_fraction", validation_fraction)
+    merged, first_copies = merge_copies(source.rows)
+    whole = replace(source, rows=merged)
+    options = {"classes": _classes(whole), "groups": merged.groups}
+    kept, held = hold_out(rows[: len(merged)], fraction, seed=random.getrandbits(31), **options)
+    if not len(held):
+        return Split(whole)
+    return Split(whole.take(kept), whole.take(held), whole, first_copies[held])
 
 
 def hold_out(
-    rows: np.ndarray, fraction: float, *, seed: int | None, classes: np.ndarray | None = None
+    rows: np.ndarray,
+    fraction: float,
+    *,
+    seed: int | None,
+    classes: np.ndarray | None = None,
+    groups: np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Splits row numbers into those for training and those for validation.
 
     Args:
-        rows: The row numbers.
+        rows: The numbers from 0.
         fraction: The share to hold out.
-        seed: For a random choice of up to 20,000 rows, or of none if they would be under 8. With
+        seed: For a random choice, of up to 20,000 rows and of at least 8 or else a quarter. With
             None the last rows are taken, as in Keras.
-        classes: Each row's class. The choice keeps their shares, and a rare one whole in training.
+        classes: Each row's class. The choice keeps their shares, and every class in training.
+        groups: Each row's group, numbered in the order of appearance. None is divided.
     """
+    if groups is not None and np.ptp(groups) == 0:
+        raise ValueError("`groups` must have two groups or more, to hold one out. Received: 1")
     if seed is None:
         start = math.floor(len(rows) * (1 - fraction))
-        return rows[:start], rows[start:]
-    offered, fraction = rows, min(fraction, _MAX_ROWS / len(rows))
-    if classes is not None:
-        counts = np.bincount(classes[rows])[classes[rows]]
-        offered = rows[counts * min(fraction, 1 - fraction) >= 1]
-    count = int(len(offered) * fraction)
-    if count < _MIN_ROWS:
-        return rows, rows[:0]
-    _, held = train_test_split(
-        offered,
-        test_size=count,
-        stratify=None if classes is None else classes[offered],
-        random_state=seed,
-    )
-    return np.setdiff1d(rows, held), np.sort(held)
+        if groups is None:
+            return rows[:start], rows[start:]
+        ends = np.bincount(groups).cumsum()
+        is_held = groups > np.abs(ends[:-1] - start).argmin()
+        return rows[~is_held], rows[is_held]
 
-
-def with_validation(
-    source: RowSource, data: Any, split: float | None, fraction: float | None = None
-) -> tuple[RowSource, RowSource | None]:
-    """Returns the training and the validation rows, by the first of the three that is given.
-
-    They are `validation_data`, `validation_split` and `validation_fraction`.
-    """
-    if data is not None:
-        return source, RowSource.for_scoring(source.reader, data, "validation", source.rows.names)
-    if split is not None and check_rate("validation_split", split):
-        kept, held = hold_out(np.arange(len(source.rows)), split, seed=None)
-        if source.stream is not None or not len(kept) or not len(held):
-            received = "a dataset" if source.stream is not None else f"{len(source)} rows"
-            raise ValueError(
-                f"validation_split={split} needs a table with rows for both parts; else give "
-                f"`validation_data`. Received: {received}"
-            )
-    elif fraction and source.stream is None:
-        fraction, seed = check_rate("validation_fraction", fraction), random.getrandbits(31)
-        kept, held = hold_out(np.arange(len(source)), fraction, seed=seed, classes=_classes(source))
+    fraction = min(max(fraction, min(_MIN_ROWS / len(rows), 0.25)), _MAX_ROWS / len(rows))
+    if groups is not None:
+        held = _choose_groups(groups, fraction, classes, np.random.default_rng(seed))
     else:
-        return source, None
-    return source.take(kept), source.take(held) if len(held) else None
+        held = _choose_rows(rows, fraction, classes, seed)
+    return np.setdiff1d(rows, held), held
 
 
-def warn_if_in_other_units(
-    model: keras.Model, training: Rows, validation: Rows, outputs: Sequence[Output]
-) -> None:
-    """Warns of validation data that seems to have missed the training data's preprocessing."""
-    if min(len(training), len(validation)) < _MIN_ROWS:
-        return
-    pairs = zip(numerical_inputs(training), numerical_inputs(validation), strict=True)
-    flags = [flag for (one, _), (other, _) in pairs for flag in _are_far(one, other)]
-    if schema := schema_of(model):  # Later dates are to be expected.
-        flags = [
-            f for f, one in zip(flags, schema.numerical, strict=True) if one.column.kind != "date"
-        ]
-    flags = [flag for flag in flags if flag is not None]
-    found = ["features"] if flags.count(True) > len(flags) / 2 else []
-    for output, seen, new in zip(outputs, training.y, validation.y, strict=True):
-        if output.task == "regression" and any(_are_far(seen, new)):
-            found.append("targets")
-    if found:
-        warn(
-            f"The validation {' and '.join(dict.fromkeys(found))} lie far from the training ones, "
-            "as if in other units. Transform both alike. In a scikit-learn `Pipeline`, pass "
-            "`X_val` and `y_val`, and set `transform_input=['X_val']`; "
-            "`TransformedTargetRegressor` leaves `y_val` to you."
-        )
+def merge_copies(rows: Rows) -> tuple[Rows, np.ndarray]:
+    """Makes one weighted row of exact copies, as oversampling gives. Also returns their numbers.
+
+    Where features take few values, rows repeat by nature and with different targets. They stay.
+    """
+    by_features = _number_distinct(flatten(rows.x))
+    distinct = by_features.max() + 1
+    unchanged = rows, np.arange(len(rows))
+    if not _MIN_DISTINCT_ROWS <= distinct < len(rows):
+        return unchanged
+    copies = _number_distinct([by_features, *flatten(rows.y)])
+    has_one_weight = all(weight.ndim == 1 for weight in flatten(rows.weight))
+    if copies.max() + 1 > distinct * (1 + _MAX_CONFLICTS) or not has_one_weight:
+        return unchanged
+    first = np.unique(copies, return_index=True)[1]
+    weights = [np.bincount(copies, weight).astype(np.float64) for weight in rows.weight]
+    return replace(rows.take(first), weight=weights), first
+
+
+def _choose_rows(
+    rows: np.ndarray, fraction: float, classes: np.ndarray | None, seed: int
+) -> np.ndarray:
+    if classes is not None:  # A rare class stays whole in training.
+        rows = rows[np.bincount(classes)[classes] * min(fraction, 1 - fraction) >= 1]
+    count = int(len(rows) * fraction + 1e-9)
+    if count < 2:
+        return rows[:0]
+    strata = None if classes is None else classes[rows]
+    return np.sort(train_test_split(rows, test_size=count, stratify=strata, random_state=seed)[1])
+
+
+def _choose_groups(
+    groups: np.ndarray, fraction: float, classes: np.ndarray | None, rng: np.random.Generator
+) -> np.ndarray:
+    """Lines the groups up by their rarest class and their size, and takes them at even steps."""
+    groups = pd.factorize(groups)[0]
+    sizes = np.bincount(groups)
+    rarity = np.zeros(len(groups)) if classes is None else np.bincount(classes)[classes]
+    strata = pd.Series(rarity).groupby(groups).min().to_numpy()
+    order = np.lexsort([rng.random(len(sizes)), sizes, strata])
+    order = order[sizes[order] <= len(groups) / 2]
+    count = min(max(round(len(order) * fraction), 1), len(sizes) - 1)
+    chosen = order[((np.arange(count) + rng.random()) * len(order) / count).astype(int)]
+    is_held = np.isin(groups, chosen)
+    if classes is not None:
+        is_lost = ~np.isin(classes, classes[~is_held])
+        is_held &= ~np.isin(groups, groups[is_lost])
+    return np.flatnonzero(is_held)
+
+
+def _number_distinct(arrays: list[np.ndarray]) -> np.ndarray:
+    """Gives equal rows one number, counting in the order of appearance."""
+    frames = [pd.DataFrame(array.reshape(len(array), -1)) for array in arrays]
+    joined = pd.concat(frames, axis=1, ignore_index=True)
+    return pd.factorize(pd.util.hash_pandas_object(joined, index=False, categorize=False))[0]
 
 
 def _classes(source: RowSource) -> np.ndarray | None:
@@ -112,16 +185,26 @@ def _classes(source: RowSource) -> np.ndarray | None:
     return np.unique(y.ravel(), return_inverse=True)[1]
 
 
-def _are_far(training: np.ndarray, validation: np.ndarray) -> list[bool | None]:
-    """Flags each column that is mostly out of range, or far wider or narrower. None cannot tell."""
-    flags: list[bool | None] = []
-    samples = (a[:: len(a) // 2000 + 1].reshape(-1, a.shape[-1]).T for a in (training, validation))
-    for pair in zip(*samples, strict=True):
-        seen, new = (column[np.isfinite(column)].astype(np.float64) for column in pair)
-        if min(len(seen), len(new)) < _MIN_ROWS or not np.ptp(seen):
-            flags.append(None)
-            continue
-        spreads = sorted(np.ptp(np.quantile(column, [0.1, 0.9])) for column in (seen, new))
-        is_outside = np.mean((new < seen.min()) | (new > seen.max())) > 0.5
-        flags.append(bool(is_outside or 0 < 10 * spreads[0] < spreads[1]))
-    return flags
+def _join(training: RowSource, validation: RowSource) -> RowSource:
+    """Returns both sets of rows together. Each validation row is a group of its own."""
+    if training.stream is not None or validation.stream is not None:
+        raise ValueError("`refit=True` needs the rows in memory. Received: a dataset")
+    first, second = training.rows, validation.rows
+    if [y is None for y in first.y] != [y is None for y in second.y]:
+        return training  # The objective refuses that, and names the outputs.
+    parts = []
+    for rows in (first, second):
+        # Without weights, a validation row counts as much as an average training row.
+        weights = [
+            own if own is not None else np.full(len(rows), 1.0 if usual is None else usual.mean())
+            for own, usual in zip(rows.weight, first.weight, strict=True)
+        ]
+        targets = [y if y is None or y.ndim > 1 else y[:, None] for y in rows.y]
+        parts.append(Rows(rows.x, targets, weights, rows.names))
+    joined = concatenate(parts)
+    if not flatten([first.weight, second.weight]):
+        joined = replace(joined, weight=first.weight)
+    if first.groups is not None:
+        later = first.groups.max() + 1 + np.arange(len(second))
+        joined = replace(joined, groups=np.concatenate([first.groups, later]))
+    return replace(training, rows=joined)

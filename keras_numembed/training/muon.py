@@ -11,6 +11,7 @@ from keras_numembed.internals import FusedAdamW
 from keras_numembed.layers.base import Tensor, register
 from keras_numembed.training.optimization import DecaysOnlyKernels, is_kernel
 
+LEARNING_RATE = 0.012
 _MOMENTUM = 0.95
 _MIN_SIDE = 16  # A thinner matrix gains nothing from being orthogonalised.
 _ITERATIONS = 5
@@ -49,7 +50,7 @@ class Muon(DecaysOnlyKernels, FusedAdamW):
     def __init__(
         self,
         total_steps: int | None = None,
-        learning_rate: Any = 0.016,
+        learning_rate: Any = LEARNING_RATE,
         weight_decay: float | None = None,
         *,
         warmup_steps: int | None = None,

@@ -9,7 +9,7 @@ from keras_numembed.models.examples import Reader
 from keras_numembed.models.inputs import is_dataset, schema_of
 from keras_numembed.training.callbacks import deadline_after
 from keras_numembed.training.fitting import fit
-from keras_numembed.training.holdout import with_validation
+from keras_numembed.training.holdout import split_rows
 from keras_numembed.training.settings import Settings
 from keras_numembed.training.sources import RowSource
 
@@ -45,6 +45,8 @@ def train(
     initial_epoch: int = 0,
     jit_compile: bool | str = "auto",
     verbose: int | str = 1,
+    groups: Any = None,
+    refit: bool = False,
 ) -> keras.callbacks.History:
     """Trains a model by the paper's protocol, and leaves it with its best epoch's weights.
 
@@ -96,10 +98,14 @@ def train(
         mode: `"min"` or `"max"`: which way `monitor` improves, if the metric does not say.
         callbacks: More callbacks for `fit`.
         verbose: 0 is silent, 1 shows one bar over the epochs, and 2 prints a line an epoch.
+        groups: One label a row. A group's rows stay on one side of `validation_split`, and of the
+            folds of target statistics if some features are constant within groups.
+        refit: Whether to end by training again from the same start on the training and validation
+            rows together, up to the best epoch and at the same rates. Callbacks do not see that.
 
     Returns:
-        Keras's `History`. `rmse` is in the target's units. Its `final_scores` are those of the
-        model as it is left: the best epoch's, after any blend of TabM's members.
+        Keras's `History`. `rmse` is in the target's units. The best epoch's validation scores are
+        those after any blend of TabM's members.
 
     Raises:
         FloatingPointError: If the loss is not finite in the first epoch. Later, training stops
@@ -145,6 +151,8 @@ def train(
         )
     if batch_size is not None and not schema_of(model) and is_dataset(model, x, y):
         raise ValueError(f"A dataset has its own batches. Received: batch_size={batch_size!r}")
-    source = RowSource.for_training(Reader(model), x, y, sample_weight, settings)
-    training, validation = with_validation(source, validation_data, validation_split)
-    return fit(training, validation, settings, deadline)
+    source = RowSource.for_training(Reader(model), x, y, sample_weight, settings, groups)
+    split = split_rows(
+        source, validation_data=validation_data, validation_split=validation_split, refit=refit
+    )
+    return fit(split, settings, deadline)

@@ -21,7 +21,7 @@ from keras_numembed.training import muon
 from keras_numembed.training.callbacks import History, deadline_after
 from keras_numembed.training.devices import device_scope
 from keras_numembed.training.fitting import fit
-from keras_numembed.training.holdout import with_validation
+from keras_numembed.training.holdout import Split, split_rows
 from keras_numembed.training.optimization import OPTIMIZER_NAME
 from keras_numembed.training.schedule import CosineSchedule, epoch_length, multiplies_per_row
 from keras_numembed.training.settings import Settings
@@ -41,12 +41,13 @@ class Preset(NamedTuple):
 PRESETS = {"default": Preset(8, 128, 4096, 1.2e12), "large": Preset(32, 512, 32_768, math.inf)}
 TABM: dict[str, Any] = {"num_blocks": 3, "dropout": (0.0, 0.3), "dropout_blocks": 1, "blend": True}
 VALIDATION_FRACTION = 0.15
-LEARNING_RATES = {"tabm": 1.2e-2, "mlp": 5e-3, "resnet": 5e-3, "transformer": 1e-3}
+LEARNING_RATES = {"tabm": muon.LEARNING_RATE, "mlp": 5e-3, "resnet": 5e-3, "transformer": 1e-3}
 _EXTRAS = {"linear_term": True, "target_encoding": True}
 _FROM_THE_TABLE = {"num_numerical", "task", "output_dim", "cardinalities", "loss", "tweedie_power"}
 _FROM_THE_TABLE |= {"monotonic_cst", "embedding", "normalization"}
 _MAX_VALIDATED_ROWS = 24_000
 _TOKEN_WIDTH = 64
+_MIN_STEPS = 32
 _PASSES, _MORE_WITH_TIME = 40, 6
 
 
@@ -71,6 +72,8 @@ class Recipe:
         sigma, fine_sigma: The initial frequencies' deviation in the smooth periodic embedding, and
             in the fine one, for features along which y has fine detail. None leaves one out.
         num_bins: Those of the piecewise linear embedding. By default from 12 to 48, by the rows.
+        refit: Whether the final model also learns from given validation rows, once they have
+            chosen how to train. Rows that `train` holds out by itself are always learned from.
 
     Example:
         >>> x, y = kne.datasets.load("synthetic").val
@@ -93,6 +96,7 @@ class Recipe:
     sigma: float | None = recipe_embedding.SIGMA
     fine_sigma: float | None = recipe_embedding.FINE_SIGMA
     num_bins: int | None = None
+    refit: bool = False
 
     def __post_init__(self) -> None:
         check_choice("backbone", self.backbone, BUILDERS)
@@ -105,6 +109,8 @@ class Recipe:
         for name in ("batch_size", "max_steps", "num_bins"):
             if getattr(self, name) is not None:
                 check_count(name, getattr(self, name))
+        if not isinstance(self.refit, bool | np.bool_):
+            raise ValueError(f"`refit` must be True or False. Received: refit={self.refit!r}")
         options, own = self.backbone_options, sorted(self._parameters() - _FROM_THE_TABLE)
         if options is not None and not (isinstance(options, Mapping) and set(options) <= set(own)):
             raise ValueError(
@@ -150,6 +156,7 @@ class Recipe:
         validation_data: Any = None,
         validation_split: float = 0.0,
         validation_fraction: float | None = VALIDATION_FRACTION,
+        groups: Any = None,
         **kwargs: Any,
     ) -> keras.callbacks.History:
         """Runs `train` with the recipe's optimizer and schedule.
@@ -158,31 +165,40 @@ class Recipe:
         Keras calls them epochs.
 
         Args:
-            model, x, y, sample_weight, validation_data, validation_split: As in `train`.
-            validation_fraction: With neither of the last two, the share of a table's rows to hold
-                out at random, up to 20,000. With None, or under 8 rows, every step is run.
+            model, x, y, sample_weight, validation_data, validation_split, groups: As in `train`.
+            validation_fraction: With neither of the last two, the share of a table's rows that
+                judges the fit, up to 20,000. It is then repeated on all rows. With None, every
+                step is run once on all rows.
             **kwargs: More arguments for `train`, such as `loss`, `metrics` and `callbacks`.
         """
         own = {field.name: kwargs.pop(field.name) for field in fields(self) if field.name in kwargs}
         recipe = replace(self, **own)
         deadline = deadline_after(recipe.time_limit)
-        source = RowSource.for_training(Reader(model), x, y, sample_weight, Settings(**kwargs))
-        rows = with_validation(source, validation_data, validation_split, validation_fraction)
-        return recipe.fit_rows(*rows, deadline, **kwargs)
+        reader, settings = Reader(model), Settings(**kwargs)
+        split = split_rows(
+            RowSource.for_training(reader, x, y, sample_weight, settings, groups),
+            validation_data=validation_data,
+            validation_split=validation_split,
+            validation_fraction=validation_fraction,
+            refit=recipe.refit,
+        )
+        return recipe.fit_split(split, deadline, **kwargs)
 
-    def fit_rows(
-        self, training: RowSource, validation: RowSource | None, deadline: float, **given: Any
-    ) -> History:
+    def fit_split(self, split: Split, deadline: float, **given: Any) -> History:
         """Trains on rows already read. `given` are settings that replace the recipe's."""
+        validation = split.validation
         if validation and validation.stream is None and len(validation) > _MAX_VALIDATED_ROWS:
             order = np.random.default_rng(0).permutation(len(validation))
-            validation = validation.take(order[:_MAX_VALIDATED_ROWS])
-        model, rows = training.reader.model, len(training)
+            split = split._replace(validation=validation.take(order[:_MAX_VALIDATED_ROWS]))
+        model, rows = split.training.reader.model, len(split.training)
+        end = split.first_deadline(deadline)
         steps = self.steps_for(model, rows)
-        steps_per_epoch = given.pop("steps_per_epoch", None) or epoch_length(steps, deadline)
+        steps_per_epoch = given.pop("steps_per_epoch", None) or epoch_length(steps, end)
         epochs = given.pop("epochs", None) or max(steps // steps_per_epoch, 1)
         with device_scope(model):
             optimizer = self.make_optimizer(model, rows, steps_per_epoch, epochs)
+        if deadline < math.inf:  # The clock may leave time for the first epoch alone.
+            optimizer.warmup_steps = min(optimizer.warmup_steps, _MIN_STEPS // 2)
         settings = Settings(
             optimizer=optimizer,
             batch_size=self._batch_size(rows),
@@ -190,9 +206,10 @@ class Recipe:
             epochs=epochs,
             patience=max(epochs // 3, 1),
             monitor="val_loss",
-            callbacks=[CosineSchedule(epochs, deadline), *(given.pop("callbacks", None) or ())],
+            min_steps=_MIN_STEPS,
+            callbacks=[CosineSchedule(epochs, end), *(given.pop("callbacks", None) or ())],
         )
-        return fit(training, validation, replace(settings, **given), deadline)
+        return fit(split, replace(settings, **given), deadline)
 
     def make_optimizer(
         self, model: keras.Model, rows: int, per_round: int = 1, rounds: int = 1

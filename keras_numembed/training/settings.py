@@ -43,6 +43,8 @@ class Settings:
     callbacks: Sequence[keras.callbacks.Callback] | None = None
     jit_compile: bool | str = "auto"
     verbose: int | str = 1
+    min_steps: int = 0
+    """Not one of `train`'s: the steps that run even if the time is up."""
 
     def __post_init__(self) -> None:
         for name in ("batch_size", "steps_per_epoch", "epochs", "patience"):

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from keras_numembed.data.labels import read_groups
 from keras_numembed.data.rows import Rows
 from keras_numembed.data.sampling import STREAM_SAMPLES
 from keras_numembed.data.streams import check_stream_arguments, is_repeatable, is_stream
@@ -39,13 +40,16 @@ class RowSource:
 
     @classmethod
     def for_training(
-        cls, reader: Reader, x: Any, y: Any, weight: Any, settings: Settings
+        cls, reader: Reader, x: Any, y: Any, weight: Any, settings: Settings, groups: Any = None
     ) -> "RowSource":
         """Reads a stream once, or for one epoch if it has no end or cannot be restarted."""
         if not is_dataset(reader.model, x, y):
             if y is None:
                 raise ValueError("With arrays, `train` needs the target `y`. Received: y=None")
-            return cls(reader, reader.read(x, y, weight))
+            rows = reader.read(x, y, weight)
+            return cls(reader, replace(rows, groups=read_groups(x, groups, len(rows))))
+        if groups is not None:
+            raise ValueError("`groups` needs the rows in memory. Received: a dataset")
         check_stream_arguments(True, y, weight, None)
         steps = None if is_repeatable(x) else settings.steps_per_epoch
         if steps is None and not is_repeatable(x):

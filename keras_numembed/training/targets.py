@@ -6,8 +6,9 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_numembed.data.arrays import read_features
+from keras_numembed.data.diagnostics import loses_precision
 from keras_numembed.data.targets import infer_task, is_indicator, is_one_hot, warn_if_like_classes
+from keras_numembed.exceptions import TargetWarning, warn
 from keras_numembed.layers.output import Output
 from keras_numembed.models.losses import DEFAULT_LOSS, LOSSES, check_domain
 from keras_numembed.models.outputs import task_of
@@ -73,6 +74,12 @@ def check_target(output: Output, y: np.ndarray, name: str) -> np.ndarray:
     loss = "poisson" if keras_losses.is_poisson(output.loss) else own_loss_name(output)
     if loss is not None:
         check_domain(loss, output.tweedie_power, y, name)
+    if output.readout is None and any(map(loses_precision, y.reshape(len(y), -1).T[:64])):
+        warn(
+            f"The target `{name}` holds values that float32, in which Keras computes, cannot tell "
+            "apart. Subtract an offset or rescale it, or use squared error with a `Schema`.",
+            TargetWarning,
+        )
     return y
 
 
@@ -81,7 +88,8 @@ def encode_target(output: Output, y: np.ndarray) -> np.ndarray:
     if output.readout is not None:
         return output.readout.encode(y)
     if y.ndim > 1:
-        return read_features(y, "y")
+        with np.errstate(over="ignore"):
+            return y.astype(np.float32)
     return np.eye(output.units, dtype=np.float32)[y] if output.target_form == "one-hot" else y
 
 

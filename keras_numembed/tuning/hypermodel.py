@@ -8,12 +8,11 @@ from typing import Any
 
 import keras
 import keras_tuner
-import numpy as np
 from keras_tuner.errors import FailedTrialError
 
 from keras_numembed.arguments import MAX_SEED, check_choice, check_int
-from keras_numembed.data.diagnostics import warn
 from keras_numembed.data.schema import Schema
+from keras_numembed.exceptions import SettingsWarning, warn
 from keras_numembed.layers.adaptive import reusing_states
 from keras_numembed.layers.base import default_dtype_policy
 from keras_numembed.layers.choices import NORMALIZATIONS
@@ -233,10 +232,6 @@ class NumEmbedHyperModel(keras_tuner.HyperModel):
                 history = self._space.train(values, trial, model, x, y, **kwargs)
         if has_diverged({name: scores[-1] for name, scores in history.history.items()}):
             raise FailedTrialError(f"Training diverged in epoch {history.epoch[-1] + 1}.")
-        # keras-tuner scores a trial by its best epoch, so that epoch gets the saved model's scores.
-        best = int((np.nanargmin if mode == "min" else np.nanargmax)(history.history[monitor]))
-        for name, score in history.final_scores.items():
-            history.history[name][best] = score
         if monitor == self.score.monitor[0]:
             self.score.settle(history.history)
         trial.save(model, history.history)
@@ -265,7 +260,10 @@ class NumEmbedHyperModel(keras_tuner.HyperModel):
         prefixes = f"^(use_)?(({'|'.join(BACKBONES)}|fourier)_)?"
         unread = [p.name for p in hp.space if re.sub(prefixes, "", p.name) not in known]
         if unread and type(self) is NumEmbedHyperModel:  # A subclass may read them.
-            warn(f"The hyperparameters {unread} change nothing. This search has {sorted(known)}.")
+            warn(
+                f"The hyperparameters {unread} change nothing. This search has {sorted(known)}.",
+                SettingsWarning,
+            )
 
 
 def _seeded(seed: int | None) -> Any:

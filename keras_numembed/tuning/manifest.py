@@ -95,12 +95,16 @@ def _read_either(path: Path, copy: Path) -> dict[str, Any]:
 def digest(x: Any, y: Any, kwargs: Mapping[str, Any]) -> dict[str, str]:
     """Returns a short hash of each array that a search trains or validates on."""
     named = {"x": x, "y": y} | {k: kwargs.get(k) for k in ("sample_weight", "validation_data")}
+    if kwargs.get("groups") is not None:  # Only then, since earlier folders have no such entry.
+        named["groups"] = kwargs["groups"]
     return {name: _hash(value, name == "validation_data") for name, value in named.items()}
 
 
 def digest_schema(schema: Any) -> str:
-    """Returns a short hash of a schema."""
-    return hashlib.sha256(json.dumps(schema.get_config()).encode()).hexdigest()[:16]
+    """Returns a short hash of a schema as format 1 had it, which is all that decides a model."""
+    config = schema.get_config() | {"format_version": 1}
+    kept = {key: config[key] for key in ("format_version", "columns", "outputs", "num_rows")}
+    return hashlib.sha256(json.dumps(kept).encode()).hexdigest()[:16]
 
 
 def _hash(value: Any, is_parts: bool = False) -> str:

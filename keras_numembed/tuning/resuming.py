@@ -7,7 +7,7 @@ import h5py
 import keras_tuner
 from keras_tuner.engine.trial import Trial, TrialStatus
 
-from keras_numembed.data.diagnostics import warn
+from keras_numembed.exceptions import FileWarning, warn
 from keras_numembed.internals import OracleState
 from keras_numembed.tuning import manifest
 
@@ -52,7 +52,10 @@ def resume(oracle: keras_tuner.Oracle, folder: Path) -> None:
             OracleState(oracle).remember(trial)
     if lost:
         names = [str(path.relative_to(folder)) for path in sorted(lost)]
-        warn(f"In {folder}, {names} are damaged or missing. `search` repeats only what they held.")
+        warn(
+            f"In {folder}, {names} are damaged or missing. `search` repeats only what they held.",
+            FileWarning,
+        )
 
 
 def _read_trial(folder: Path, lost: list[Path], has_weights: bool) -> Trial | None:

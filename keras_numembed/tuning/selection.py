@@ -1,6 +1,6 @@
 """An ensemble of a search's trials."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import keras
@@ -16,6 +16,7 @@ from keras_numembed.models.table_model import TableModel
 from keras_numembed.training.objective import Objective
 from keras_numembed.training.settings import Settings
 from keras_numembed.training.sources import RowSource
+from keras_numembed.tuning.hypermodel import NumEmbedHyperModel
 from keras_numembed.tuning.results import finished_trials
 
 _MAX_CANDIDATES = 16
@@ -28,6 +29,8 @@ def best_ensemble(
     *,
     max_size: int = 8,
     sample_weight: Any = None,
+    refit_on: Any = None,
+    refit_options: Mapping[str, Any] | None = None,
 ) -> keras.Model:
     """Averages the finished trials that score best together, as one model that saves and exports.
 
@@ -38,12 +41,20 @@ def best_ensemble(
         tuner: A tuner after its search. Over a hypermodel of your own, the choice is by the loss.
         x_val, y_val, sample_weight: The validation rows, or a dataset of them.
         max_size: The most trials in it. One that is chosen twice counts double.
+        refit_on: The search's training rows, as (x, y) or (x, y, sample_weight). Each chosen trial
+            is then trained again with `refit=True`, and so learns from the validation rows too.
+        refit_options: For that, the other arguments that `search` was given.
 
     Reference:
         Caruana, Niculescu-Mizil, Crew and Ksikes (2004), Ensemble Selection from Libraries of
         Models.
     """
     check_count("max_size", max_size)
+    if refit_on is not None and not isinstance(tuner.hypermodel, NumEmbedHyperModel):
+        raise ValueError(
+            "`refit_on` needs a search of a `NumEmbedHyperModel`. "
+            f"Received: {type(tuner.hypermodel).__name__}"
+        )
     trials = finished_trials(tuner, _MAX_CANDIDATES)
     models = [tuner.load_model(trials[0])]
     reader = Reader(models[0])
@@ -63,7 +74,14 @@ def best_ensemble(
         value, index = min((with_one_more(index), index) for index in range(len(models)))
         chosen.append(index)
         stages.append(value)
-    return ensemble([models[index] for index in chosen[: stages.index(min(stages)) + 1]])
+    chosen = chosen[: stages.index(min(stages)) + 1]
+    for index in set(chosen) if refit_on is not None else ():
+        hp, (x, y, *weight) = trials[index].hyperparameters, refit_on
+        models[index] = tuner.hypermodel.build(hp.copy())
+        options = {"validation_data": (x_val, y_val, sample_weight), "refit": True}
+        options |= {"sample_weight": weight[0]} if weight else {}
+        tuner.hypermodel.fit(hp, models[index], x, y, **options, **(refit_options or {}))
+    return ensemble([models[index] for index in chosen])
 
 
 def _outputs(model: keras.Model, rows: Rows) -> Any:

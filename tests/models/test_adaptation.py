@@ -87,7 +87,9 @@ def test_one_warning_names_the_columns_and_missing_values_need_none():
     model = kne.build_mlp(3, embedding="Q-LR")
     with pytest.warns(UserWarning) as caught:
         kne.adapt(model, frame, Y)
-    (message,) = [str(warning.message) for warning in caught if warning.category is UserWarning]
+    (message,) = [
+        str(warning.message) for warning in caught if warning.category is kne.ColumnWarning
+    ]
     assert message.startswith("Columns ['b', 'c'] are constant")
 
 

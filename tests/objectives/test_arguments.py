@@ -155,7 +155,8 @@ def test_the_clock_ends_training_and_the_recipes_schedule_is_fitted_to_it(monkey
     rates.clear()
     recipe = kne.Recipe(backbone="mlp", backbone_options={"hidden_dims": [4]}, time_limit=6.5)
     model = recipe.build(kne.Schema.infer(X, Y))
-    recipe.train(model, X, Y, steps_per_epoch=2, patience=None, callbacks=[Tick()], verbose=0)
+    options = {"steps_per_epoch": 2, "patience": None, "callbacks": [Tick()], "verbose": 0}
+    recipe.train(model, X, Y, validation_data=(X, Y), **options)
     assert len(rates) == 6 and rates == sorted(rates, reverse=True) and rates[-1] < 0.05 * rates[0]
 
 

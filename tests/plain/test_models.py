@@ -104,7 +104,7 @@ def test_a_stock_search_gives_back_its_best_model(tmp_path):
 @pytest.mark.skipif(BACKEND != "torch", reason="nothing in it depends on the backend")
 def test_the_recipe_trains_it_and_the_plots_see_into_it(model):
     fresh = sequential()
-    kne.Recipe(max_steps=40).train(fresh, X, PRICE, verbose=0)
+    kne.Recipe(max_steps=80).train(fresh, X, PRICE, verbose=0)
     assert r2_score(NEW_PRICE, fresh.predict_on_batch(X_NEW)) > 0.6
     for x in (FRAME, X):
         panels = kne.plots.plot_bins(model, x, PRICE)

@@ -3,7 +3,7 @@
 import keras
 import numpy as np
 import pytest
-from scipy.special import softmax
+from scipy.special import expit, softmax
 
 import keras_numembed as kne
 from tests.helpers import table, values
@@ -37,6 +37,24 @@ def test_in_training_each_row_gets_one_member_and_in_time_every_member(rows):
     distances = np.abs(outputs[:, :, None] - members_of(layer, X[:rows])).max(axis=-1)
     assert distances.min(axis=-1).max() < 1e-5
     assert set(distances.argmin(axis=-1)[:, 0]) == {0, 1, 2, 3}
+
+
+@pytest.mark.parametrize(
+    ("activation", "loss", "link"),
+    [(None, "mse", lambda z: z), ("sigmoid", "bce", expit), ("exponential", "poisson", np.exp)],
+)
+def test_every_member_gets_the_gradient_of_its_own_loss(activation, loss, link):
+    layer = kne.TabM(1, activation=activation, num_members=4, hidden_dims=[6], dropout=0)
+    model = keras.Sequential([keras.Input((5,)), layer])
+    layer.weights[-1].assign([[-1.0], [0.0], [0.5], [1.0]])
+    x, y = np.tile(X, (200, 1)), np.tile(Y > 0.5, 200).astype("float32")
+    errors = link(members_of(layer, x))[..., 0] - y[:, None]
+    expected = errors.mean(axis=0) / 4 * (2 if loss == "mse" else 1)
+    model.compile(keras.optimizers.SGD(1.0), loss)
+    model.train_on_batch(x, y)
+    np.testing.assert_allclose(
+        [-1, 0, 0.5, 1] - values(layer.weights[-1])[:, 0], expected, atol=0.03
+    )
 
 
 def test_members_learn_apart_under_a_users_own_loss():

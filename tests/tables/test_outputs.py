@@ -19,7 +19,7 @@ def test_each_output_has_its_own_scaling_and_loss(tmp_path):
     assert r2_score(NEW_PRICE, found["price"]) > 0.7
     losses = mean_gamma_deviance(NEW_PRICE, found["price"]), log_loss(NEW_SOLD, found["is sold"])
     assert (
-        history.final_scores["val_loss"] == pytest.approx(sum(losses), rel=1e-3) and losses[1] < 0.1
+        min(history.history["val_loss"]) == pytest.approx(sum(losses), rel=1e-3) and losses[1] < 0.1
     )
     model.save(tmp_path / "model.keras")
     assert model.evaluate(NEW, new_y, batch_size=200, verbose=0)[0] == pytest.approx(

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 import keras
+import numpy as np
 from keras import ops
 
 from keras_numembed.layers.base import Shape, Tensor, register
@@ -11,10 +12,13 @@ from keras_numembed.layers.interception import watchable
 from keras_numembed.layers.output import Output, OutputLayer
 
 
-def draw_member(count: int, seed: keras.random.SeedGenerator) -> Tensor:
-    """Returns a random member's number."""
+def choose_members(members: Tensor, seed: keras.random.SeedGenerator) -> Tensor:
+    """Returns (rows, members, 1), with a 1 for one random member in each row."""
+    count = members.shape[1]
     # JAX takes far longer to compile `randint`.
-    return ops.cast(keras.random.uniform((), dtype="float32", seed=seed) * count, "int32")
+    draws = keras.random.uniform((ops.shape(members)[0], 1, 1), dtype="float32", seed=seed)
+    numbers = np.arange(count, dtype="float32").reshape(1, count, 1)
+    return ops.cast(ops.equal(ops.floor(draws * count), numbers), members.dtype)
 
 
 @register
@@ -42,11 +46,7 @@ class MemberMean(OutputLayer):
             return self.average(inputs)
         self._members = inputs
         self._training_calls += 1
-        count = inputs.shape[1]
-        rows = ops.arange(ops.shape(inputs)[0], dtype="int32")
-        chosen = ops.mod(rows + draw_member(count, self.seed_generator), count)
-        is_chosen = ops.cast(ops.one_hot(chosen, count), inputs.dtype)
-        return ops.sum(inputs * ops.expand_dims(is_chosen, -1), axis=1)
+        return ops.sum(inputs * choose_members(inputs, self.seed_generator), axis=1)
 
     def describe_output(self, before: Output) -> Output:
         return replace(before, members=self)

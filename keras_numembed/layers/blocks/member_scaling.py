@@ -21,7 +21,6 @@ class MemberScaling(BaseLayer):
             normal draw a member and feature.
         non_negative: The inputs whose factors are taken as absolute values.
         optional: The inputs that every other member does not see.
-        initial_mean: Added to those draws.
 
     Shapes:
         (rows, width) to (rows, num_members, width).
@@ -34,20 +33,18 @@ class MemberScaling(BaseLayer):
         feature_widths: Sequence[int],
         non_negative: Sequence[int] = (),
         optional: Sequence[int] = (),
-        initial_mean: float = 0.0,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.num_members = check_int("num_members", num_members)
         self.feature_widths = [int(width) for width in feature_widths]
-        self.initial_mean = initial_mean
         self.optional = tuple(map(int, optional))
         self.non_negative = [int(position) for position in non_negative]
 
     def build(self, input_shape: Shape) -> None:
         rng = np.random.default_rng(random.getrandbits(64))
         draws = rng.standard_normal((self.num_members, len(self.feature_widths)), np.float32)
-        initial = draws.repeat(self.feature_widths, axis=1) + np.float32(self.initial_mean)
+        initial = draws.repeat(self.feature_widths, axis=1)
         self.scale = self.add_weight(
             name="scale",
             shape=initial.shape,
@@ -80,5 +77,4 @@ class MemberScaling(BaseLayer):
             "feature_widths": list(self.feature_widths),
             "non_negative": list(self.non_negative),
             "optional": list(self.optional),
-            "initial_mean": self.initial_mean,
         }

@@ -10,9 +10,9 @@ from keras_numembed.backends import read_eagerly
 from keras_numembed.binning import level_means
 from keras_numembed.binning.folds import NUM_FOLDS, fit_folds, hash_to_folds
 from keras_numembed.binning.level_means import ALL_ROWS, LevelMeans, keys_of
-from keras_numembed.data.diagnostics import warn
 from keras_numembed.data.rows import Rows
 from keras_numembed.data.sampling import limit_rows
+from keras_numembed.exceptions import TrainingWarning, warn
 from keras_numembed.layers.adaptive import AdaptiveLayer
 from keras_numembed.layers.base import Shape, Tensor, flatten_features, pick_features, register
 from keras_numembed.layers.interception import watchable
@@ -155,7 +155,8 @@ class TargetEncoding(AdaptiveLayer):
             if not self.has_folds:
                 warn(
                     f"`{self.name}` was stored without statistics by fold, so in training it takes "
-                    "every category for an unknown one. `keras_numembed.train` adds them."
+                    "every category for an unknown one. `keras_numembed.train` adds them.",
+                    TrainingWarning,
                 )
             folds = hash_to_folds(x, ops.convert_to_tensor(self.hash_scales), ops)
             fold_start = ops.expand_dims(folds, 1) * (self.by_fold.shape[0] // NUM_FOLDS)
@@ -211,7 +212,7 @@ class TargetEncoding(AdaptiveLayer):
         """Returns the hash's scales, each row's fold, and the means of each column and pair."""
         codes = self._codes(rows.x)
         targets = level_means.summarize_target(rows, task, self.num_targets)
-        scales, folds = fit_folds(rows.x, list(self.positions), targets)
+        scales, folds = fit_folds(rows.x, list(self.positions), targets, rows.groups)
         capacities: dict[Term, int] = {(i,): n + 1 for i, n in enumerate(self.cardinalities)}
         capacities |= dict.fromkeys(pairs, self.capacity)
         terms = {

@@ -37,7 +37,7 @@ def build_tabm(
 
     Each member multiplies the flattened features by its own vector, runs the shared MLP and has
     its own head. The model gives the members' mean. Under `train` every member learns from every
-    row, by its own loss. Under plain `fit` each row trains one member, as in the `TabM` layer. The
+    row, by its own loss. Under plain `fit` each row trains one member, drawn at random. The
     other arguments, the input and the output are as in `build_mlp`.
 
     Args:

@@ -1,0 +1,93 @@
+"""Training once more from the same start, on all rows, as the validation rows have chosen."""
+
+import math
+import time
+from collections.abc import Sequence
+
+import keras
+import numpy as np
+
+from keras_numembed.exceptions import TrainingWarning, warn
+from keras_numembed.models import adaptation
+from keras_numembed.models.inputs import schema_of
+from keras_numembed.training import calibration
+from keras_numembed.training.callbacks import Deadline, EarlyStopping, Logs
+from keras_numembed.training.loop import run_epochs
+from keras_numembed.training.objective import Objective
+from keras_numembed.training.settings import Settings
+from keras_numembed.training.sources import RowSource
+
+
+class Refit(keras.callbacks.Callback):
+    """Notes how a fit starts and which rate each epoch has, and can then repeat it on other rows.
+
+    The compiled step is used again, and so is what the validation rows have calibrated.
+
+    Args:
+        adapted: The layers that the fit has adapted.
+    """
+
+    def __init__(self, adapted: Sequence[keras.layers.Layer]) -> None:
+        super().__init__()
+        self.adapted = list(adapted)
+        self.rates: dict[int, float] = {}
+
+    def on_train_begin(self, logs: Logs | None = None) -> None:
+        self.initial_weights = self.model.get_weights()
+        self.initial_state = list(map(_copy_of, self.model.optimizer.variables))
+
+    def on_epoch_begin(self, epoch: int, logs: Logs | None = None) -> None:
+        self.rates[epoch] = float(_copy_of(self.model.optimizer.learning_rate))
+
+    def run(
+        self, whole: RowSource, objective: Objective, settings: Settings, epochs: int, end: float
+    ) -> None:
+        """Trains up to that epoch. If it cannot finish, the model stays as it was validated."""
+        model = whole.reader.model
+        validated = model.get_weights()
+        calibrated = [(weight, _copy_of(weight)) for weight in calibration.weights_of(objective)]
+        is_finished = False
+        try:
+            is_finished = self._train(model, whole, objective, settings, epochs, end)
+        finally:
+            if not is_finished:
+                model.set_weights(validated)
+        for weight, value in calibrated:
+            weight.assign(value)
+        if not is_finished:
+            cause = "the `time_limit` was reached" if time.monotonic() >= end else "it diverged"
+            warn(
+                f"The model has not learned from the validation rows: in the refit, {cause}.",
+                TrainingWarning,
+            )
+
+    def _train(
+        self,
+        model: keras.Model,
+        whole: RowSource,
+        objective: Objective,
+        settings: Settings,
+        epochs: int,
+        end: float,
+    ) -> bool:
+        model.set_weights(self.initial_weights)
+        for variable, value in zip(model.optimizer.variables, self.initial_state, strict=True):
+            variable.assign(value)
+        adaptation.adapt_layers(model, self.adapted, whole.rows, objective.outputs)
+        calibration.bound_members(objective, whole.rows)
+        factors = objective.class_factors(settings.class_weight, schema_of(model), whole.rows)
+        batches = whole.training_batches(objective, settings, factors)
+
+        callbacks: list[keras.callbacks.Callback] = []
+        if isinstance(model.optimizer.learning_rate, keras.Variable):  # Else it is a schedule.
+            callbacks.append(keras.callbacks.LearningRateScheduler(lambda e: self.rates[e]))
+        if end < math.inf:
+            callbacks.append(Deadline(end, settings.min_steps))
+        stopping = EarlyStopping("loss", "last", None)
+        planned = range(settings.initial_epoch, epochs)
+        history = run_epochs(model, batches, None, stopping, callbacks, planned, settings.verbose)
+        return len(history.epoch) == len(planned) and stopping.diverged_at is None
+
+
+def _copy_of(value: object) -> np.ndarray:
+    return np.array(keras.ops.convert_to_numpy(value))

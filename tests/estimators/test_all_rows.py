@@ -1,0 +1,138 @@
+"""Learning from every row, and holding rows out as the model will be used."""
+
+from unittest import mock
+
+import keras_tuner
+import numpy as np
+import pandas as pd
+import pytest
+import sklearn
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.metrics import r2_score
+from sklearn.model_selection import GroupKFold, cross_validate
+
+import keras_numembed as kne
+from keras_numembed.binning.folds import fit_folds
+from keras_numembed.data.rows import Rows
+from keras_numembed.training import holdout
+from tests.estimators.tables import SMALL
+from tests.helpers import table, values
+
+X, Y = table(400)
+LATER_X = X + np.array([0, 10, 0], "float32")
+LATER_Y = Y + 3  # A new regime, which only the later rows show.
+pytestmark = pytest.mark.filterwarnings("ignore::keras_numembed.NumEmbedWarning")
+
+
+def people(count, seed):
+    """Eight rows a person, whose height tells who it is and nothing else."""
+    rng = np.random.default_rng(seed)
+    who = np.arange(count).repeat(8)
+    x = np.column_stack([rng.normal(size=(count, 3))[who], rng.normal(size=len(who))])
+    return x, x[:, 3] + rng.normal(size=count)[who] + rng.normal(0, 0.1, len(who)), who
+
+
+def test_held_out_rows_are_learned_from_in_the_end():
+    regressor = kne.NumEmbedRegressor(**SMALL, validation_fraction=0.5).fit(X, Y)
+    assert values(regressor.model_.get_layer("target_scaling").mean) == pytest.approx(Y.mean())
+    assert regressor.schema_.num_rows == 400 and regressor.score(X, Y) > 0.8
+    assert set(regressor.history_) == {"loss", "rmse", "val_loss", "val_rmse"}
+
+
+def test_given_validation_rows_are_learned_from_only_with_refit():
+    def score(refit):
+        regressor = kne.NumEmbedRegressor(**SMALL, refit=refit)
+        return regressor.fit(X, Y, X_val=LATER_X, y_val=LATER_Y).score(LATER_X, LATER_Y)
+
+    assert score(False) < 0 and score(True) > 0.6
+
+
+def test_a_refit_repeats_the_fit_from_the_same_start():
+    def trained(x, y, **options):
+        model = kne.build_mlp(3, embedding=None, hidden_dims=[8], dropout=0)
+        for weight in model.trainable_weights:
+            weight.assign(np.random.default_rng(0).normal(0, 0.3, weight.shape))
+        kne.train(model, x, y, **options, learning_rate=0.01, epochs=3, shuffle=False, verbose=0)
+        return values(model(X))
+
+    np.testing.assert_allclose(
+        trained(X, Y, validation_split=0.25, refit=True), trained(X, Y), atol=0.02
+    )
+
+
+def test_intervals_cover_new_people_only_with_groups():
+    (x, y, who), (new_x, new_y, _) = people(300, 0), people(400, 1)
+    options = {"loss": "quantile", "max_steps": 400, "random_state": 0, "verbose": 0}
+    options["backbone_options"] = {"num_members": 2, "num_blocks": 2, "block_dim": 64}
+
+    def coverage(**groups):
+        regressor = kne.NumEmbedRegressor(**options).fit(x, y, **groups)
+        low, high = regressor.predict_quantiles(new_x, [0.05, 0.95]).T
+        return np.mean((low <= new_y) & (new_y <= high))
+
+    assert coverage() < 0.75 < 0.8 < coverage(groups=who) < 0.97
+
+
+@given(st.lists(st.integers(1, 30), min_size=2, max_size=40), st.floats(0.05, 0.9), st.booleans())
+def test_no_group_is_divided_and_no_class_is_lost(sizes, fraction, is_random):
+    groups = np.repeat(np.arange(len(sizes)), sizes)
+    classes = np.random.default_rng(0).geometric(0.6, len(groups))
+    options = {"seed": 0 if is_random else None, "classes": classes, "groups": groups}
+    kept, held = holdout.hold_out(np.arange(len(groups)), fraction, **options)
+    assert sorted([*kept, *held]) == list(range(len(groups))) and len(kept)
+    assert not set(groups[kept]) & set(groups[held])
+    assert set(classes[kept]) == set(classes) if is_random else held[0] == kept[-1] + 1
+
+
+def test_a_group_shares_its_fold_of_target_statistics():
+    x, y, who = people(300, 0)
+    x = np.column_stack([who % 40, x]).astype("float32")
+    folds = fit_folds(x, [0], y[:, None], who)[1].numbers.reshape(300, 8)
+    assert not np.ptp(folds, axis=1).any() and len(set(folds[:, 0])) == 10
+
+
+def test_copies_become_weights_but_natural_repeats_stay():
+    copied = np.r_[np.arange(400), np.tile(np.arange(10), 5)]
+    merged, first = holdout.merge_copies(Rows(X[copied], [Y[copied]], [None]))
+    np.testing.assert_array_equal(merged.weight[0], np.bincount(copied))
+    np.testing.assert_array_equal(merged.x, X[copied][first])
+    coarse = Rows((2 * X[:, :2]).round(), [Y > 0], [None])
+    assert holdout.merge_copies(coarse)[0] is coarse
+
+
+def test_groups_are_routed_beside_group_k_fold():
+    x, y, who = people(30, 0)
+    regressor = kne.NumEmbedRegressor(**SMALL | {"max_steps": 2})
+    with (
+        sklearn.config_context(enable_metadata_routing=True),
+        mock.patch.object(holdout, "hold_out", wraps=holdout.hold_out) as spy,
+    ):
+        cross_validate(regressor, x, y, cv=GroupKFold(2), params={"groups": who})
+    assert [len(set(call.kwargs["groups"])) for call in spy.call_args_list] == [15, 15]
+
+
+@pytest.mark.parametrize(
+    ("groups", "message"),
+    [
+        ([1, 2], "each of the 400 rows"),
+        ([None, "a"] * 200, "no missing"),
+        ([7] * 400, "two groups"),
+    ],
+)
+def test_bad_groups_are_refused(groups, message):
+    with pytest.raises(ValueError, match=f"`groups` must.*{message}"):
+        kne.NumEmbedRegressor(**SMALL).fit(X, Y, groups=groups)
+
+
+def test_a_search_takes_groups_and_its_ensemble_can_be_refitted(tmp_path):
+    hp = keras_tuner.HyperParameters()
+    for name, value in {"num_members": 2, "block_dim": 32, "steps_factor": 0.2}.items():
+        hp.Fixed(name, value)
+    both = pd.DataFrame(np.vstack([X, LATER_X]))
+    searched = kne.tuning.NumEmbedHyperModel(kne.Schema.infer(both, np.tile(Y, 2)), space="recipe")
+    tuner = kne.tuning.TPETuner(searched, max_trials=1, hyperparameters=hp, directory=tmp_path)
+    tuner.search(X, Y, validation_split=0.2, groups=np.arange(400) % 50, verbose=0)
+    refit = {"refit_on": (X, Y), "refit_options": {"verbose": 0}}
+    ensemble = kne.tuning.best_ensemble(tuner, LATER_X, LATER_Y, **refit)
+    assert r2_score(LATER_Y, ensemble.predict(LATER_X, verbose=0)) > 0.5
