@@ -33,7 +33,7 @@ def infer_task(y: np.ndarray) -> str:
         return "multiclass"
     if y.dtype.kind == "f" or y.ndim > 1:
         return "regression"
-    count = len(pd.unique(y))
+    count = len(set(map(_stripped, pd.unique(y).tolist())))
     if y.dtype.kind in "iu" and count > MAX_INFERRED_CLASSES:
         return "regression"
     return "binary" if count <= 2 else "multiclass"

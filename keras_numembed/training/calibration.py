@@ -23,11 +23,11 @@ _NUDGE = 0.01  # The loss is float32.
 
 
 def weights_of(objective: Objective) -> list[keras.Variable]:
-    """Returns the weights that this module fits to the validation rows."""
+    """Returns the calibration that carries over to a refit. The members' shares do not."""
     weights = []
     for output in objective.outputs:
         if isinstance(output.members, MemberBlend):
-            weights += [output.members.log_shares, output.members.log_sharpness]
+            weights.append(output.members.log_sharpness)
         if output.readout is not None and output.has_quantiles:
             weights.append(output.readout.calibration)
     return weights

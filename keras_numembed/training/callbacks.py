@@ -9,7 +9,7 @@ import keras
 from keras_numembed.training.metrics import find_name
 
 Logs = dict[str, float]
-_WORST = 1e300  # It stands for a score of NaN.
+_WORST = 1e30  # It stands for a score of NaN.
 
 
 class History(keras.callbacks.History):

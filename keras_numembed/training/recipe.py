@@ -2,6 +2,7 @@
 
 import inspect
 import math
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple
@@ -48,6 +49,7 @@ _FROM_THE_TABLE |= {"monotonic_cst", "embedding", "normalization"}
 _MAX_VALIDATED_ROWS = 24_000
 _TOKEN_WIDTH = 64
 _MIN_STEPS = 32
+_LITTLE_TIME = 30  # Seconds.
 _PASSES, _MORE_WITH_TIME = 40, 6
 
 
@@ -197,8 +199,9 @@ class Recipe:
         epochs = given.pop("epochs", None) or max(steps // steps_per_epoch, 1)
         with device_scope(model):
             optimizer = self.make_optimizer(model, rows, steps_per_epoch, epochs)
-        if deadline < math.inf:  # The clock may leave time for the first epoch alone.
-            optimizer.warmup_steps = min(optimizer.warmup_steps, _MIN_STEPS // 2)
+        if end - time.monotonic() < _LITTLE_TIME:  # It may suffice for the first epoch alone.
+            optimizer.warmup_steps = min(optimizer.warmup_steps, _MIN_STEPS // 4)
+            optimizer.ema_momentum = min(optimizer.ema_momentum, 1 - 4 / _MIN_STEPS)
         settings = Settings(
             optimizer=optimizer,
             batch_size=self._batch_size(rows),

@@ -39,6 +39,13 @@ class Refit(keras.callbacks.Callback):
     def on_epoch_begin(self, epoch: int, logs: Logs | None = None) -> None:
         self.rates[epoch] = float(_copy_of(self.model.optimizer.learning_rate))
 
+    def last_epoch(self, best: int, rows: int, all_rows: int, settings: Settings) -> int:
+        """Returns the epoch by which all rows have had as many passes as the best model's had."""
+        if settings.steps_per_epoch is None:  # An epoch is one pass.
+            return best
+        first = settings.initial_epoch
+        return min(first + round((best - first + 1) * all_rows / rows) - 1, max(self.rates))
+
     def run(
         self, whole: RowSource, objective: Objective, settings: Settings, epochs: int, end: float
     ) -> None:

@@ -122,8 +122,8 @@ class Readout(TargetLayer):
         """
         weight = np.ones(len(y)) if weight is None else weight
         below = np.average(y.reshape(-1, 1) < outputs, axis=0, weights=weight)
-        # As if a few more rows had agreed with the model: the shares then rise strictly.
-        shares = (below * len(y) + LEVELS * 20) / (len(y) + 20)
+        # A new row may fall on either side. Four more, which agree with the model, break ties.
+        shares = (below * len(y) + 0.5 + LEVELS * 4) / (len(y) + 5)
         places = np.interp(ndtri(LEVELS), ndtri(shares), np.arange(len(LEVELS)))
         mixing = np.maximum(1 - np.abs(np.arange(len(LEVELS))[:, None] - places), 0)
         self.calibration.assign(read_eagerly(self.calibration) @ mixing.astype(np.float32))
