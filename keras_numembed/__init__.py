@@ -46,6 +46,7 @@ from keras_numembed.models.builders.resnet import build_resnet
 from keras_numembed.models.builders.tabm import build_tabm
 from keras_numembed.models.builders.transformer import build_transformer
 from keras_numembed.models.ensembling import ensemble
+from keras_numembed.models.explaining.explanation import Explanation, explain
 from keras_numembed.models.fusion import fuse
 from keras_numembed.models.table_model import TableModel
 from keras_numembed.training.muon import Muon
@@ -65,6 +66,7 @@ __all__ = [
     "ColumnWarning",
     "DICEEmbedding",
     "DriftWarning",
+    "Explanation",
     "FileWarning",
     "FourierFeatures",
     "LeakWarning",
@@ -99,6 +101,7 @@ __all__ = [
     "compute_bin_edges",
     "datasets",
     "ensemble",
+    "explain",
     "fuse",
     "plots",
     "train",

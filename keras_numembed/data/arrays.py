@@ -131,7 +131,13 @@ def to_numpy(value: Any, name: str) -> np.ndarray:
         return np.array(value, object)
     try:
         array = np.asarray(value)
-    except ValueError as error:
+    except (ValueError, TypeError, NotImplementedError) as error:
+        if hasattr(value, "dtype"):
+            raise ValueError(
+                f"`{name}` must hold values, and a symbolic tensor has none. Call "
+                "`schema.transform` before making a dataset, or in a generator, and not inside "
+                f"`Dataset.map` or a model. Received: {type(value).__name__}"
+            ) from None
         raise ValueError(f"`{name}` must have rows of equal length. Received: {error}") from None
     if array.dtype.kind == "U" and isinstance(value, list | tuple):
         return np.array(value, object)  # NumPy has made text of any NaN or number among them.

@@ -1,6 +1,7 @@
 """Columns of categories, as integer codes."""
 
 import collections
+import datetime
 import functools
 import re
 import unicodedata
@@ -21,6 +22,8 @@ MAX_LEVELS = 100_000
 MAX_SMALL_VOCABULARY = 32
 _WHOLE_NUMBER = re.compile(r"^(-?\d+)\.0+$")
 _NUMBER = re.compile(r"([+-]?)0*(\d+)(?:\.(\d*?)0*)?")
+_SECONDS = re.compile(r"(-?\d+\.\d+) s")
+_YEAR = 365 * 86_400
 _BOOLEANS = {"true": "1", "false": "0"}
 
 
@@ -90,6 +93,10 @@ class Vocabulary:
         }
         return [known[level] if level in known else meant[level] for level in levels]
 
+    def exact_codes(self, levels: Sequence[str]) -> list[int]:
+        """Returns the codes of levels as `read_level` names them."""
+        return [self._codes.get(level, UNKNOWN) for level in levels]
+
     def code_of(self, cell: Any) -> int:
         """The same for one cell."""
         return self.codes_of([cell])[0]
@@ -103,14 +110,24 @@ class Vocabulary:
 
     def text_codes(self) -> dict[str, int]:
         """Returns the code of each spelling that a lookup of exact text should know."""
-        texts = {"", "NA", "N/A", "None", "null", "NULL", "nan", "NaN", "?", *self.spellings}
+        texts = {*MISSING_TEXT, "NA", "N/A", "None", "NULL", "NaN", *self.spellings}
         texts |= {"True", "False", "true", "false", "TRUE", "FALSE"}
         texts |= set(_meanings(self.levels))
         for level in self.levels:
             texts |= {level, level.lower(), level.upper(), level.title()}
-            texts |= {unicodedata.normalize("NFD", level), level + ".0" * level.isdigit()}
+            texts |= {unicodedata.normalize("NFD", level)}
+            texts |= {f"{level}.0"} if level.lstrip("-").isdigit() else set()
         codes = dict(zip(sorted(texts), self.codes_of(sorted(texts)), strict=True))
+        for code, readable in enumerate(self.readable_levels()):
+            if readable != self.levels[code]:
+                time = datetime.datetime.fromisoformat(readable)
+                forms = [readable, str(time), f"{time}+00:00", time.isoformat()]
+                codes |= dict.fromkeys([*forms, time.isoformat().lower()], code)
         return {text: code for text, code in codes.items() if code != UNKNOWN or not text}
+
+    def readable_levels(self) -> list[str]:
+        """Returns the levels, with those that were dates written as dates."""
+        return [_readable(level) for level in self.levels]
 
     def describe(self) -> str:
         """Says what the column is taken for."""
@@ -143,6 +160,15 @@ def read_level(cell: Any) -> str:
             return str(int(cell))
     text = unicodedata.normalize("NFC", to_text(cell).strip())
     return _BOOLEANS.get(text.lower()) or _WHOLE_NUMBER.sub(r"\1", text)
+
+
+def _readable(level: str) -> str:
+    """`read_level` names a date by its seconds. Under a year, it is taken for a duration."""
+    match = _SECONDS.fullmatch(level)
+    if not match or not _YEAR < abs(float(match[1])) < 1000 * _YEAR:
+        return level
+    time = datetime.datetime(1970, 1, 1) + datetime.timedelta(seconds=float(match[1]))
+    return str(time).removesuffix(" 00:00:00")
 
 
 def _meanings(levels: Sequence[str]) -> list[str]:

@@ -1,4 +1,4 @@
-"""What training saw of each column, and the check of new rows against it.
+"""The check of new rows against what training saw.
 
 The check looks for gross faults only. A batch may be one region or one day of a table, so its
 distribution may differ from the training rows' without anything being wrong.
@@ -6,69 +6,18 @@ distribution may differ from the training rows' without anything being wrong.
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 from scipy.stats import binom
 
 from keras_numembed.data.categories import MAX_SMALL_VOCABULARY, UNKNOWN, Vocabulary
 from keras_numembed.data.quantities import Quantity
-from keras_numembed.data.tallies import Tally, weighted_quantiles
+from keras_numembed.data.summaries import Summary
 from keras_numembed.exceptions import DriftWarning, warn
 
 _MAX_CHECKED_ROWS = 1000
 _MIN_ROWS = 8
 _MANY_ROWS = 200
-_RARE_COUNT = 5
-
-
-@dataclass(frozen=True)
-class Summary:
-    """One column in training.
-
-    Attributes:
-        missing: The share of gaps.
-        span: The least and the greatest number, or nothing.
-        sizes: The 1st, 50th and 99th percentile of the absolute values other than 0, or nothing.
-        zone: The dates' time zone: "" if they had none, and None if that is not known.
-        unknown: The share of unknown levels to expect in more rows like these.
-        has_rare_levels: Whether a level had under 5 rows.
-    """
-
-    missing: float
-    span: tuple[float, ...] = ()
-    sizes: tuple[float, ...] = ()
-    zone: str | None = None
-    unknown: float = 0.0
-    has_rare_levels: bool = False
-
-    @classmethod
-    def of(cls, encoding: Quantity | Vocabulary, tally: Tally) -> "Summary":
-        """Summarises a column's training rows."""
-        if isinstance(encoding, Vocabulary):
-            counts = np.array(list(encoding.count_levels(tally).values()))
-            # Good and Turing: a new row is unknown as often as one left out of training would be.
-            at_the_limit = 2 if len(counts) > MAX_SMALL_VOCABULARY else 1
-            unknown = encoding.unknown_share + counts[counts == at_the_limit].sum() / tally.rows
-            return cls(
-                tally.missing / tally.rows,
-                unknown=min(float(unknown), 1.0),
-                has_rare_levels=bool(counts.min() < _RARE_COUNT),
-            )
-        values = encoding.read_cells(tally.cells)
-        missing = (tally.missing + tally.counts[np.isnan(values)].sum()) / tally.rows
-        finite = np.isfinite(values)
-        if not finite.any():
-            return cls(float(missing))
-        sized = finite & (values != 0)
-        has_sizes = encoding.kind != "date" and sized.any()
-        levels = [0.01, 0.5, 0.99] if has_sizes else []
-        return cls(
-            float(missing),
-            (float(values[finite].min()), float(values[finite].max())),
-            tuple(weighted_quantiles(np.abs(values[sized]), tally.counts[sized], levels)),
-            tally.zone if encoding.kind == "date" else None,
-        )
 
 
 class DriftCheck:

@@ -2,18 +2,19 @@
 
 import functools
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from keras_numembed.data import inference
-from keras_numembed.data.categories import Vocabulary
-from keras_numembed.data.drift import DriftCheck, Summary
+from keras_numembed.data.categories import UNKNOWN, Vocabulary
+from keras_numembed.data.drift import DriftCheck
 from keras_numembed.data.hints import warn_about_leaks
 from keras_numembed.data.quantities import Quantity, Shift
 from keras_numembed.data.streams import check_stream_arguments, is_stream, iterate_batches
+from keras_numembed.data.summaries import Summary
 from keras_numembed.data.tables import Column, has_text_names, match_columns, read_columns
 from keras_numembed.data.tallies import Tally
 from keras_numembed.data.targets import Target
@@ -122,11 +123,19 @@ class Schema:
         if is_stream(table):
             return np.concatenate([self.transform(x) for x, _, _ in iterate_batches(table, None)])
         columns = self.match(table)
-        result = np.empty((len(columns[0].values), self.num_features), np.float32)
-        with np.errstate(over="ignore"):
-            for index, values in enumerate(self._encode(columns)):
-                result[:, index] = values
-        return result
+        return self._as_array(self._encode(columns), len(columns[0].values))
+
+    def typical_rows(self, count: int, seed: int = 0) -> np.ndarray:
+        """Returns made-up rows as `transform` gives them, each column drawn from its summary."""
+        rng = np.random.default_rng(seed)
+        features: list[np.ndarray] = []
+        for encoding, summary in zip(self.columns, self.summaries, strict=True):
+            values = rng.permutation(summary.draw(count))
+            if isinstance(encoding, Vocabulary):
+                features.append(np.nan_to_num(values, nan=UNKNOWN))
+            else:
+                features += encoding.compute(values, np)
+        return self._as_array(features, count)
 
     def match(self, table: Any, name: str = "x", owner: str = "the schema") -> list[Column]:
         """Returns this schema's columns of a table."""
@@ -236,6 +245,13 @@ class Schema:
         first, second = (max(len(line[index]) for line in lines) + 2 for index in (0, 1))
         rows = [f"{name:{first}}{kind:{second}}{details}".rstrip() for name, kind, details in lines]
         return "\n".join([f"Schema of {self.num_rows:,} rows", *rows])
+
+    def _as_array(self, features: Iterable[np.ndarray], rows: int) -> np.ndarray:
+        result = np.empty((rows, self.num_features), np.float32)
+        with np.errstate(over="ignore"):
+            for index, values in enumerate(features):
+                result[:, index] = values
+        return result
 
     def _encode(self, columns: list[Column]) -> Iterator[np.ndarray]:
         """Yields each feature's values, and then warns of columns unlike the training ones."""

@@ -68,6 +68,12 @@ def read_columns(table: Any, name: str = "x", wanted: Sequence[Any] = ()) -> lis
         table = table.to_dict()  # One row of a frame.
     if isinstance(table, list | tuple) and table and isinstance(table[0], Mapping):
         keys = dict.fromkeys(key for record in table for key in record)
+        if lacking := [k for k in keys if k in wanted and any(k not in one for one in table)]:
+            warn(
+                f"Some records lack the keys {lacking}, which count as missing there. Give None "
+                "for a missing value.",
+                AlignmentWarning,
+            )
         table = {key: [record.get(key) for record in table] for key in keys}
     if getattr(getattr(table, "dtype", None), "names", None):
         table = {key: table[key] for key in table.dtype.names}
@@ -105,7 +111,7 @@ def match_columns(
             problem = f"none of {absent}" if absent else f"several of {repeated}"
             raise ValueError(
                 f"`{name}` must have each column that {owner} was made with, once. "
-                f"Received: {problem}"
+                f"For a missing value, give None. Received: {problem}"
             )
         return [by_name[one] for one in names]
     if len(columns) != len(names):

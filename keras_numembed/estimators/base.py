@@ -3,7 +3,7 @@
 import copy
 import functools
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields
 from typing import Any, ClassVar, TypeVar
 
@@ -14,12 +14,15 @@ from sklearn.utils.validation import check_is_fitted
 
 from keras_numembed import legacy
 from keras_numembed.arguments import check_rate
+from keras_numembed.data.rows import Rows
 from keras_numembed.data.targets import Target
 from keras_numembed.estimators import scoring, storage
+from keras_numembed.estimators.inspection import Inspection
 from keras_numembed.estimators.reading import read_rows
 from keras_numembed.estimators.views import EncoderView, TargetView
 from keras_numembed.models.examples import Reader
 from keras_numembed.models.export import export_raw
+from keras_numembed.models.export.plan import Plan
 from keras_numembed.models.inputs import rows_of_columns
 from keras_numembed.models.outputs import describe_outputs
 from keras_numembed.models.table_model import TableModel
@@ -32,7 +35,7 @@ from keras_numembed.training.sources import RowSource
 Self = TypeVar("Self", bound="NumEmbedEstimator")
 Method = TypeVar("Method", bound=Callable[..., Any])
 
-_VIEWS = ("model_", "encoder_", "target_", "schema_")
+_VIEWS = ("model_", "encoder_", "target_", "schema_", "_inspection")
 
 
 def takes_lower_case_x(method: Method) -> Method:
@@ -64,6 +67,7 @@ class NumEmbedEstimator(BaseEstimator):
         sample_weight_val: Any = None,
         validation_data: Any = None,
         groups: Any = None,
+        callbacks: Sequence[keras.callbacks.Callback] | None = None,
     ) -> Self:
         """Trains a new model, and keeps the weights with the best validation score.
 
@@ -78,6 +82,8 @@ class NumEmbedEstimator(BaseEstimator):
                 repeated on all rows.
             validation_data: The same, as (x, y) or (x, y, sample_weight).
             groups: One label a row, such as a customer's ID. A group's rows are held out together.
+            callbacks: Keras callbacks, such as `TensorBoard`. They see the validated fit, and not
+                its repetition on all rows.
         """
         parameters = vars(self)
         recipe = Recipe(
@@ -91,6 +97,7 @@ class NumEmbedEstimator(BaseEstimator):
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None"
             )
+        callbacks = _read_callbacks(callbacks)
         validation = _read_validation(validation_data, X_val, y_val, sample_weight_val)
         schema, rows, later = read_rows(self, (X, y, sample_weight), groups, validation)
         head = {key: parameters[key] for key in ("loss", "tweedie_power") if key in parameters}
@@ -105,7 +112,7 @@ class NumEmbedEstimator(BaseEstimator):
                 refit=recipe.refit,
             )
             so_far = History()
-            options: dict[str, Any] = {"verbose": self.verbose, "callbacks": [so_far]}
+            options: dict[str, Any] = {"verbose": self.verbose, "callbacks": [*callbacks, so_far]}
             judged = later if split.held_out is None else rows.take(split.held_out)
             if judged and scorer:
                 in_training = copy.copy(self)._set_fitted(model, {}, seed)
@@ -118,6 +125,18 @@ class NumEmbedEstimator(BaseEstimator):
                     self._set_fitted(_uncompiled(model), so_far.history, seed)
                 raise
         return self._set_fitted(_uncompiled(model), history.history, seed)
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """Each column's share of the mean absolute Shapley value, over made-up typical rows."""
+        check_is_fitted(self)
+        return self._inspection.importances.copy()
+
+    @takes_lower_case_x
+    def embed(self, X: Any) -> np.ndarray:
+        """Returns the last hidden layer, of shape (rows, width), for neighbours and clustering."""
+        rows = self._read(X)
+        return self._inspection.embed(rows)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the fitted estimator to one file, whole or not at all. It holds no pickle."""
@@ -147,7 +166,7 @@ class NumEmbedEstimator(BaseEstimator):
         """
         check_is_fitted(self)
         self.table_model_.check_levels(levels)
-        export_raw(self.table_model_, path, format, endings=[self.target_.ending(levels)])
+        export_raw(Plan.of(self.table_model_, levels, self.target_.ending(levels)), path, format)
 
     def __getstate__(self) -> dict[str, Any]:
         return {key: one for key, one in super().__getstate__().items() if key not in _VIEWS}
@@ -176,6 +195,7 @@ class NumEmbedEstimator(BaseEstimator):
         self.table_model_, self.history_, self.seed_ = model, history, seed
         self.model_ = keras.Model(model.input, model.output, name=model.name)
         self.model_(model.input)  # Keras exports only a model that has been called.
+        self._inspection = Inspection(model)
         self.encoder_ = EncoderView(schema)
         self.target_ = TargetView(schema.target, describe_outputs(model)[0].readout)
         self.n_features_in_ = len(schema.names)
@@ -184,14 +204,24 @@ class NumEmbedEstimator(BaseEstimator):
             self.feature_names_in_ = np.array(schema.names, object)
         return self
 
-    def _outputs(self, x: Any) -> np.ndarray:
+    def _read(self, x: Any) -> Rows:
         check_is_fitted(self)
-        columns = self.schema_.match(x, owner=type(self).__name__)
-        return self.table_model_.run_rows(rows_of_columns(self.schema_, columns))
+        return rows_of_columns(self.schema_, self.schema_.match(x, owner=type(self).__name__))
+
+    def _outputs(self, x: Any) -> np.ndarray:
+        rows = self._read(x)
+        return self.table_model_.run_rows(rows)
 
 
 def _uncompiled(model: keras.Model) -> keras.Model:
     return TableModel.like(model, model.input, model.output, model.name)
+
+
+def _read_callbacks(given: Any) -> list[keras.callbacks.Callback]:
+    callbacks = [] if given is None else keras.tree.flatten(given)
+    if not all(isinstance(one, keras.callbacks.Callback) for one in callbacks):
+        raise ValueError(f"`callbacks` must list Keras callbacks. Received: {given!r}")
+    return callbacks
 
 
 def _read_validation(data: Any, *parts: Any) -> tuple[Any, ...] | None:

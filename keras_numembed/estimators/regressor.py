@@ -35,6 +35,7 @@ class NumEmbedRegressor(RegressorMixin, NumEmbedEstimator):
         table_model_: The Keras model, uncompiled. It takes a raw table.
         model_: The same graph, which takes `encoder_.transform(X)`. `target_.decode` turns its
             outputs into predictions.
+        feature_importances_: One share a column, summing to 1. It is worked out on first use.
         history_: Each epoch's losses and scores.
         seed_: The `random_state` that repeats this fit.
         n_features_in_, feature_names_in_: As in scikit-learn.

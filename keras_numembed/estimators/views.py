@@ -8,7 +8,7 @@ import numpy as np
 from keras_numembed.data.schema import Schema
 from keras_numembed.data.targets import Target
 from keras_numembed.layers.blocks.readout import Readout
-from keras_numembed.models.export import Ending
+from keras_numembed.models.export.plan import Ending
 
 
 @dataclass(frozen=True)

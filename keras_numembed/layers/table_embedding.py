@@ -148,5 +148,6 @@ class TableEmbedding(TableLayer):
         if shape != (None, 1, self.embedding_dim):
             raise ValueError(
                 f"`embedding` must give vectors of embedding_dim={self.embedding_dim}, "
-                f"as 'L', 'Q-L' or 'PLR' do. Received: embedding={given!r}"
+                f"as 'L', 'Q-L' or 'PLR' do. Give a layer that `embedding_dim` too. "
+                f"Received: embedding={given!r}, with vectors of shape {shape and shape[2:]}"
             )

@@ -10,7 +10,7 @@ from keras_numembed.data.diagnostics import finite_range, warn_about_constants
 from keras_numembed.data.rows import Rows
 from keras_numembed.data.schema import Schema
 from keras_numembed.layers.adaptive import read_arguments
-from keras_numembed.layers.base import FeatureLayer, Shape
+from keras_numembed.layers.base import FeatureLayer, Shape, Tensor
 from keras_numembed.layers.tracing import adapt_in_turn, adaptable_layers, unchanged_on_error
 
 
@@ -63,11 +63,27 @@ class TableLayer(FeatureLayer):
     def read_frame(self, frame: Any) -> np.ndarray:
         return self.schema.transform(frame)
 
+    def raw_table_error(self, received: Any) -> ValueError:
+        """Returns the error for a table that has not been encoded."""
+        return ValueError(
+            f"`{type(self).__name__}` takes `schema.transform(table)`, one array of "
+            f"{self.schema.num_features} columns. To give a model raw tables, or one input a "
+            f"column, use `TableModel.wrap(model, schema)`. Received: {type(received).__name__}"
+        )
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Tensor:
+        if args and isinstance(args[0], Mapping | list | tuple):
+            raise self.raw_table_error(args[0])
+        return super().__call__(*args, **kwargs)
+
     def build(self, input_shape: Shape) -> None:
+        if isinstance(input_shape, Mapping):
+            raise self.raw_table_error(input_shape)
         if input_shape[-1] != self.schema.num_features:
             raise ValueError(
                 f"`{self.name}` takes `schema.transform(table)`, which has "
-                f"{self.schema.num_features} columns. Received: {input_shape[-1]} columns"
+                f"{self.schema.num_features} columns. For raw tables, use "
+                f"`TableModel.wrap(model, schema)`. Received: {input_shape[-1]} columns"
             )
         super().build(input_shape)
 

@@ -64,13 +64,20 @@ def adapt_in_turn(root: Layer, layers: Sequence[Layer], rows: Rows, task: str | 
         pending = [other for other in pending if other is not layer]
 
 
-def dry_run(root: Layer, inputs: Any) -> Any:
-    """Builds `root`, adapted or not, and returns outputs that have the right shapes."""
+@contextlib.contextmanager
+def shapes_only() -> Iterator[None]:
+    """Within this, layers with state from data give zeros, and so need not be adapted."""
 
     def watch(layer: Layer, x: Tensor) -> Tensor | None:
         return _zeros_for(layer, x) if isinstance(layer, AdaptiveLayer) else None
 
     with watched_by(watch):
+        yield
+
+
+def dry_run(root: Layer, inputs: Any) -> Any:
+    """Builds `root`, adapted or not, and returns outputs that have the right shapes."""
+    with shapes_only():
         return root(to_tensors(Rows(inputs).take(slice(2)).x))
 
 
@@ -184,4 +191,4 @@ def _standing_in(
 
 def _zeros_for(layer: Layer, x: Tensor) -> Tensor:
     dtype = layer.output_dtype if isinstance(layer, FeatureLayer) else layer.compute_dtype
-    return ops.zeros(layer.compute_output_shape(tuple(x.shape)), dtype)
+    return ops.zeros((ops.shape(x)[0], *layer.compute_output_shape(tuple(x.shape))[1:]), dtype)

@@ -7,7 +7,7 @@ import keras
 
 from keras_numembed.layers.base import Tensor
 from keras_numembed.layers.output import Output
-from keras_numembed.models.inputs import schema_of, symbolic_inputs
+from keras_numembed.models.inputs import named_inputs, schema_of, symbolic_inputs
 from keras_numembed.models.outputs import describe_outputs, output_structure, pack, unpack
 from keras_numembed.models.table_model import TableModel
 
@@ -40,10 +40,11 @@ def ensemble(models: Iterable[keras.Model]) -> keras.Model:
             )
         if _encoding(model) != _encoding(first):
             raise ValueError(f"`models` must agree in their schema. Model {index} has another.")
-    inputs = keras.tree.map_structure(
-        lambda tensor: keras.Input(batch_shape=tensor.shape, dtype=tensor.dtype, name=tensor.name),
-        symbolic_inputs(first),
-    )
+    copies = [
+        keras.Input(batch_shape=tensor.shape, dtype=tensor.dtype, name=name)
+        for name, tensor in named_inputs(first).items()
+    ]
+    inputs = keras.tree.pack_sequence_as(symbolic_inputs(first), copies)
     outputs, predictions = describe_outputs(first), {}
     for number, model in enumerate({id(model): model for model in members}.values(), 1):
         by_name = {output.name: output for output in describe_outputs(model)}
@@ -87,7 +88,7 @@ def _signature(model: keras.Model) -> Any:
 
 def _encoding(model: keras.Model) -> Any:
     schema = schema_of(model)
-    return schema and (schema.columns, schema.classes)
+    return schema and (schema.columns, schema.classes, len(model.inputs) > 1 and model.table_input)
 
 
 def _in_units_of(first: Output, own: Output, x: Tensor) -> Tensor:

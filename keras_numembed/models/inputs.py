@@ -8,9 +8,10 @@ import numpy as np
 
 from keras_numembed.data.arrays import column_names, read_features, to_numbers, to_numpy
 from keras_numembed.data.rows import Rows
-from keras_numembed.data.schema import Schema
+from keras_numembed.data.schema import Feature, Schema
 from keras_numembed.data.streams import is_stream
 from keras_numembed.exceptions import AlignmentWarning, warn
+from keras_numembed.internals import source_of
 from keras_numembed.layers.table_layer import TableLayer
 
 
@@ -19,11 +20,21 @@ class TableReading:
 
     Attributes:
         schema: The `Schema` that it was built from, or None.
-        column_names: Without one, the training frame's names for each input, if it had any.
+        table_input: The input that takes `schema.transform`'s array, in a wrapped model.
+        column_names: With no schema, the training frame's names for each input, if it had any.
     """
 
     schema: Schema | None
+    table_input: str | None
     column_names: list[list[str]] | None
+
+    def table_inputs(self) -> list[str]:
+        """Returns the names of the inputs that the schema fills."""
+        if self.schema is None:
+            return []
+        if self.table_input is not None:
+            return [self.table_input]
+        return [name for name in ("categorical", "numerical") if getattr(self.schema, name)]
 
     def remember_columns(self, names: Sequence[Any] | None) -> None:
         """Keeps the training frame's column names, so that a reordered one can be refused."""
@@ -44,6 +55,15 @@ def symbolic_inputs(model: keras.Model) -> Any:
     return inputs[0] if isinstance(model, keras.Sequential) else model.input
 
 
+def named_inputs(model: keras.Model) -> dict[str, Any]:
+    """Returns the model's input tensors in Keras's order, by their keys or else their names."""
+    structure = symbolic_inputs(model)
+    tensors = keras.tree.flatten(structure)
+    if isinstance(structure, Mapping):
+        return dict(zip(sorted(structure), tensors, strict=True))
+    return {source_of(tensor).operation.name: tensor for tensor in tensors}
+
+
 def is_dataset(model: keras.Model, x: Any, y: Any = None) -> bool:
     """Tells a stream of batches from arrays, which may be a list of one for each input."""
     num_inputs = len(keras.tree.flatten(symbolic_inputs(model)))
@@ -53,20 +73,16 @@ def is_dataset(model: keras.Model, x: Any, y: Any = None) -> bool:
 
 def read_inputs(model: keras.Model, x: Any, name: str = "x") -> Rows:
     """Returns x as checked NumPy arrays in the structure that the model takes, with their names."""
-    if schema := schema_of(model):
+    schema = schema_of(model)
+    if schema and model.table_input is None:
         return rows_of_columns(schema, schema.match(x, name))
-    matches = _match_inputs(model, x, name)
-    names = [column_names(value) for _, value, _ in matches]
-    if isinstance(model, TableReading):
-        check_column_order(model.column_names, names, name)
-    for layer in model.layers[:2]:
-        inner = layer.schema if isinstance(layer, TableLayer) else None
-        if inner and any(names) and (inner.categorical or names[0] != list(inner.feature_names)):
-            raise ValueError(
-                f"The model's `{type(layer).__name__}` takes `schema.transform({name})`. "
-                f"Received: {type(x).__name__}"
-            )
-    arrays = [_read_input(*match) for match in matches]
+    if schema:
+        arrays, names = _read_around_table(model, x, name)
+    else:
+        matches = _match_inputs(model, x, name)
+        names = [column_names(value) for _, value, _ in matches]
+        _check_names(model, names, x, name)
+        arrays = [_read_input(*match) for match in matches]
     if len({len(array) for array in arrays}) > 1:
         raise ValueError(
             f"`{name}` must have equally many rows in each part. "
@@ -82,8 +98,13 @@ def read_inputs(model: keras.Model, x: Any, name: str = "x") -> Rows:
 def rows_of_columns(schema: Schema, columns: list[Any]) -> Rows:
     """Encodes columns that the schema has matched."""
     parts = (part for part in (schema.categorical, schema.numerical) if part)  # In Keras's order.
-    names = [[one.name if one.is_cycle else one.column.name for one in part] for part in parts]
-    return Rows(schema.model_inputs(columns), names=names)
+    return Rows(schema.model_inputs(columns), names=[_labels(part) for part in parts])
+
+
+def given_table(model: Any, x: Any) -> Any:
+    """Returns the raw table among what a model with a schema was given."""
+    has_other_inputs = model.table_input is not None and len(model.inputs) > 1
+    return x[model.table_input] if has_other_inputs else x
 
 
 def check_column_order(expected: Sequence[Any] | None, received: Sequence[Any], name: str) -> None:
@@ -105,15 +126,52 @@ def check_column_order(expected: Sequence[Any] | None, received: Sequence[Any], 
         )
 
 
+def _labels(features: Sequence[Feature]) -> list[Any]:
+    return [one.name if one.is_cycle else one.column.name for one in features]
+
+
+def _read_around_table(model: Any, x: Any, name: str) -> tuple[list[np.ndarray], list[Any]]:
+    """Returns a wrapped model's inputs and their columns' names. Only the table is encoded."""
+    inputs = named_inputs(model)
+    if len(inputs) > 1 and not (isinstance(x, Mapping) and set(x) >= set(inputs)):
+        received = f"keys {list(x)}" if isinstance(x, Mapping) else type(x).__name__
+        raise ValueError(
+            f"`{name}` must be a dict with the model's inputs, {list(inputs)}, and the raw table "
+            f"under {model.table_input!r}. Received: {received}"
+        )
+    arrays, names = [], list[Any]()
+    for key, tensor in inputs.items():
+        if key == model.table_input:
+            arrays.append(model.schema.transform(given_table(model, x)))
+            names.append(_labels(model.schema.features))
+        else:
+            arrays.append(_read_input(f"{name}[{key!r}]", x[key], tensor))
+            names.append(column_names(x[key]))
+    return arrays, names
+
+
+def _check_names(model: keras.Model, names: list[Any], x: Any, name: str) -> None:
+    """Refuses a frame that a model with no schema would misread."""
+    if isinstance(model, TableReading):
+        check_column_order(model.column_names, names, name)
+    for layer in model.layers[:2]:
+        inner = layer.schema if isinstance(layer, TableLayer) else None
+        if inner and any(names) and (inner.categorical or names[0] != list(inner.feature_names)):
+            raise layer.raw_table_error(x)
+
+
 def _match_inputs(model: keras.Model, x: Any, name: str) -> list[tuple[str, Any, Any]]:
     """Returns (label, value, symbolic input or None) for each of the model's inputs, in order."""
     structure = symbolic_inputs(model)
+    if isinstance(x, Mapping) and isinstance(model, keras.Sequential):
+        first = model.layers[0] if model.layers else None
+        if isinstance(first, TableLayer) and set(x) & set(first.schema.names):
+            raise first.raw_table_error(x)
     if structure is None:
         if isinstance(x, Mapping):
             return [(f"{name}[{key!r}]", x[key], None) for key in sorted(x)]
         return [(name, x, None)]
-    tensors = keras.tree.flatten(structure)
-    keys = sorted(structure) if isinstance(structure, Mapping) else [t.name for t in tensors]
+    keys, tensors = map(list, zip(*named_inputs(model).items(), strict=True))
     if isinstance(x, Mapping) and set(x) >= set(keys):
         return [(f"{name}[{key!r}]", x[key], t) for key, t in zip(keys, tensors, strict=True)]
     is_list = isinstance(x, list | tuple) and len(x) == len(tensors)
@@ -125,6 +183,9 @@ def _match_inputs(model: keras.Model, x: Any, name: str) -> list[tuple[str, Any,
     if len(tensors) == 1 and not isinstance(x, Mapping):
         return [(name, x, tensors[0])]
     received = f"keys {list(x)}" if isinstance(x, Mapping) else type(x).__name__
+    for layer in model.layers[:2]:
+        if isinstance(layer, TableLayer) and len(tensors) == 1:
+            raise layer.raw_table_error(x)
     raise ValueError(f"`{name}` must hold the model's inputs, named {keys}. Received: {received}")
 
 

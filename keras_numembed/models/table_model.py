@@ -16,7 +16,7 @@ from keras_numembed.data.labels import read_class_weight
 from keras_numembed.data.rows import Rows, map_arrays
 from keras_numembed.data.schema import Schema
 from keras_numembed.data.streams import is_repeatable, iterate_batches
-from keras_numembed.internals import is_called_by_fit
+from keras_numembed.internals import compile_arguments, is_called_by_fit
 from keras_numembed.layers import tracing
 from keras_numembed.layers.adaptive import AdaptiveLayer
 from keras_numembed.layers.base import register
@@ -25,10 +25,13 @@ from keras_numembed.models.adaptation import adapt_missing_folds
 from keras_numembed.models.batches import Batches, stream_reader
 from keras_numembed.models.examples import Reader
 from keras_numembed.models.export import export_raw
+from keras_numembed.models.export.plan import Plan
+from keras_numembed.models.export.routes import exporter_options
 from keras_numembed.models.forward import Forward, map_overlapping
 from keras_numembed.models.inputs import TableReading, is_dataset, read_inputs
 from keras_numembed.models.losses import with_loggable_names
 from keras_numembed.models.outputs import describe_outputs, pack, task_of, unpack
+from keras_numembed.models.wrapping import plan_wrapping
 
 # A batch is padded to one of two sizes. So few shapes are compiled, and within a size no row's
 # rounding depends on the others.
@@ -48,7 +51,7 @@ def _like_functional(init: Callable[..., None]) -> Callable[..., None]:
 
 @register
 class TableModel(keras.Model, TableReading):
-    """A functional model that reads its input as `train` does. Every builder returns one.
+    """A functional model that reads its input as `train` does. The builders and `wrap` give one.
 
     With a schema, `fit`, `evaluate`, `predict` and their `on_batch` forms take a raw table, by
     column name, and the user's own labels. Its graph, which `model(x)` runs, takes numbers and
@@ -68,18 +71,49 @@ class TableModel(keras.Model, TableReading):
         name: str | None = None,
         *,
         schema: Schema | None = None,
+        table_input: str | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(inputs, outputs, name=name, **kwargs)
         self.schema = schema
+        self.table_input = table_input
         self.column_names = None
+
+    @classmethod
+    def wrap(
+        cls, model: keras.Model, schema: Schema, *, table_input: str | None = None
+    ) -> "TableModel":
+        """Returns a model that takes raw tables and labels, around one that takes their arrays.
+
+        The two share their layers and weights, and what `compile` was given so far.
+
+        Args:
+            model: Any Keras model that takes `schema.transform(table)`.
+            schema: From `Schema.infer`, with y if the labels are not codes from 0.
+            table_input: The name of the table's input, if the model has several. x is then a dict
+                by the inputs' names, with the raw table under this one.
+
+        Example:
+            >>> table, y = {"age": [41, None, 29], "plan": ["a", "b", "a"]}, ["no", "yes", "no"]
+            >>> schema = kne.Schema.infer(table, y)
+            >>> layers = [kne.TableFeatures(schema), kne.TabM(1, activation="sigmoid")]
+            >>> model = TableModel.wrap(keras.Sequential(layers), schema)
+            >>> kne.adapt(model, table, y)
+            >>> model.predict([{"age": 35, "plan": "b"}], verbose=0).shape
+            (1, 1)
+        """
+        inputs, outputs, schema, table_input = plan_wrapping(model, schema, table_input)
+        wrapped = cls(inputs, outputs, model.name, schema=schema, table_input=table_input)
+        if model.compiled:
+            wrapped.compile(**compile_arguments(model))
+        return wrapped
 
     @classmethod
     def like(cls, model: keras.Model, inputs: Any, outputs: Any, name: str) -> keras.Model:
         """Returns a new graph that reads its input as `model` does."""
         if not isinstance(model, cls):
             return keras.Model(inputs, outputs, name=name)
-        result = cls(inputs, outputs, name, schema=model.schema)
+        result = cls(inputs, outputs, name, schema=model.schema, table_input=model.table_input)
         result.remember_columns(model.column_names)
         return result
 
@@ -253,7 +287,8 @@ class TableModel(keras.Model, TableReading):
         """Writes a file that runs without this package, and gives what `predict` does.
 
         With a schema it has one input a column, of shape (batch,): a category as a string, empty
-        if missing; a number as float64, NaN if missing; a date as float64 Unix seconds.
+        if missing; a number as float64, NaN if missing; a date as float64 Unix seconds. The file
+        holds a description of these, and of its outputs.
 
         Args:
             filepath: The file, or a SavedModel's folder.
@@ -263,10 +298,11 @@ class TableModel(keras.Model, TableReading):
         """
         self.check_levels(levels)
         if self.schema or any(output.readout for output in describe_outputs(self)):
-            export_raw(self, filepath, format, levels, *args, **kwargs)
+            export_raw(Plan.of(self, levels), filepath, format, *args, **kwargs)
         else:
+            options = exporter_options(self, filepath, format, kwargs)
             self(keras.tree.map_structure(_one_row, self.input))  # Keras wants it called first.
-            super().export(filepath, format, *args, **kwargs)
+            super().export(filepath, format, *args, **options)
 
     def set_weights(self, weights: Sequence[Any]) -> None:
         """As in Keras. It also takes a list from 0.2.0, whose models had a few weights less."""
@@ -282,14 +318,17 @@ class TableModel(keras.Model, TableReading):
 
     def get_config(self) -> dict[str, Any]:
         schema = self.schema and self.schema.get_config()
-        return {**super().get_config(), "schema": schema, **self.get_build_config()}
+        own = {"schema": schema, "table_input": self.table_input, **self.get_build_config()}
+        return super().get_config() | own
 
     @classmethod
     def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> "TableModel":
-        own = ("schema", "column_names")
+        own = ("schema", "table_input", "column_names")
         graph = {key: value for key, value in config.items() if key not in own}
-        model = super().from_config(graph, custom_objects)
+        with tracing.shapes_only():  # Keras runs a subclassed part before it loads the weights.
+            model = super().from_config(graph, custom_objects)
         model.schema = config["schema"] and Schema.from_config(config["schema"])
+        model.table_input = config.get("table_input")
         model.build_from_config(config)
         return model
 

@@ -16,7 +16,7 @@ def matplotlib(part: str) -> Any:
     return require(f"matplotlib.{part}", "`plots`", "plots")
 
 
-def panels(count: int, ax: Any) -> list[Any]:
+def panels(count: int, ax: Any, height: float = 3.6) -> list[Any]:
     """Returns the given axes, or a new grid of them, each large enough to read."""
     if not count:
         raise ValueError("Choose at least one panel to draw. Received: an empty list")
@@ -32,7 +32,7 @@ def panels(count: int, ax: Any) -> list[Any]:
         raise ValueError(f"A figure holds at most {MAX_PANELS} panels. Received: {count}")
     columns = min(count, 4) if count not in (5, 6, 9) else 3
     rows = math.ceil(count / columns)
-    size = (6.0, 3.6) if count == 1 else (3.4 * columns, 2.6 * rows)
+    size = (6.0, height) if count == 1 else (3.4 * columns, 2.6 * rows)
     figure = matplotlib("pyplot").figure(figsize=size, layout="constrained")
     return [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
 

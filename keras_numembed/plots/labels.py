@@ -2,7 +2,10 @@
 
 import functools
 import textwrap
+from collections.abc import Sequence
 from typing import Any
+
+import pandas as pd
 
 from keras_numembed.exceptions import FileWarning, warn
 from keras_numembed.plots.canvas import matplotlib
@@ -29,6 +32,29 @@ def write(text: Any, content: Any, width: int = 36) -> None:
         escaped = "".join(ascii(char)[1:-1] if char in absent else char for char in str(content))
         lines = textwrap.wrap(escaped, width, max_lines=2, placeholder="…")
     text.set(text="\n".join(lines), fontfamily=families, parse_math=False, usetex=False)
+
+
+def write_ticks(axis: Any, contents: Sequence[Any], width: int = 36) -> None:
+    """Gives an axis one tick for each content, at 0, 1 and so on."""
+    axis.set_ticks(range(len(contents)), labels=[""] * len(contents))
+    texts = axis.get_ticklabels()
+    for text, content in zip(texts, contents, strict=True):
+        write(text, content, width)
+    axis.set_ticklabels([text.get_text() for text in texts])
+
+
+def show_number(value: float, digits: int = 3) -> str:
+    """Formats a number without an exponent, unless it is extreme."""
+    return f"{value:,.0f}" if 10**digits <= abs(value) < 1e12 else f"{value:.{digits}g}"
+
+
+def show_cell(cell: Any) -> str:
+    """Formats one of a table's values."""
+    if pd.isna(cell):
+        return "missing"
+    if isinstance(cell, float):
+        return f"{cell:.0f}" if cell.is_integer() and abs(cell) < 1e4 else show_number(cell, 5)
+    return str(cell).removesuffix(" 00:00:00")
 
 
 @functools.cache

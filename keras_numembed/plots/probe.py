@@ -55,7 +55,7 @@ class EmbeddingProbe:
         if holder and isinstance(x, np.ndarray):
             self._use_schema(holder.schema, None)
             x = x[:, list(holder.number_columns)]
-        elif schema := _schema_of(holder or source) or _schema_of(self.layer):
+        elif schema := _schema_of(holder or self.layer) or _schema_of(source):
             x = self._use_schema(schema, x)
         x = x["numerical"] if isinstance(x, Mapping) and "numerical" in x else x
         self.x, count = None if x is None else read_features(x), len(self.positions)
@@ -154,7 +154,7 @@ class EmbeddingProbe:
     def _use_schema(self, schema: Schema, x: Any) -> Any:
         """Finds the numerical features among the inputs, and returns x encoded."""
         self.features = schema.numerical
-        if schema is _schema_of(self.layer):
+        if schema is _schema_of(self.layer) or getattr(self.model, "table_input", None):
             self.positions = [i for i, one in enumerate(schema.features) if not one.cardinality]
             self._columns = self.positions
             return x if x is None or isinstance(x, np.ndarray) else schema.transform(x)

@@ -17,8 +17,8 @@ from keras_numembed.training.objective import Objective, make_loss
 from keras_numembed.training.targets import encode_target
 
 _MAX_VALUES = 2_000_000
-# Normal priors on the logarithms, of deviation 1 and 1/4.
-_SHARE_PRIOR, _SHARPNESS_PRIOR = 0.5, 8.0
+# Normal priors on the logarithms, of deviation 1 and 1/4. Softening is safe, and gets the wider.
+_WIDE_PRIOR, _SHARPENING_PRIOR = 0.5, 8.0
 _NUDGE = 0.01  # The loss is float32.
 
 
@@ -105,10 +105,12 @@ def _fit(
 
     # A regression loss over twice its mean is about the negative log likelihood.
     unit = 2 * abs(mean_losses(start)[0]) + 1e-12 if layer.task == "regression" else 1.0
-    prior = np.append(np.full(len(start) - 1, _SHARE_PRIOR), _SHARPNESS_PRIOR)
 
     def cost_and_slope(values: np.ndarray) -> tuple[float, np.ndarray]:
-        costs = len(y) * mean_losses(values) / unit + (values + nudges) ** 2 @ prior
+        trials = values + nudges
+        prior = _WIDE_PRIOR * np.square(trials).sum(axis=1)
+        prior += (_SHARPENING_PRIOR - _WIDE_PRIOR) * np.maximum(trials[:, -1], 0) ** 2
+        costs = len(y) * mean_losses(values) / unit + prior
         return costs[0], (costs[1:] - costs[0]) / _NUDGE
 
     found = minimize(
@@ -116,7 +118,7 @@ def _fit(
         start,
         jac=True,
         method="L-BFGS-B",
-        bounds=[(-6, 6)] * (len(start) - 1) + [(-1, 1)],
+        bounds=[(-6, 6)] * (len(start) - 1) + [(-3, 1)],
         options={"maxiter": 15, "maxfun": 20},
     )
     return np.split(found.x if np.isfinite(found.fun) else start, [-1])

@@ -71,8 +71,10 @@ def fit(split: Split, settings: Settings, deadline: float) -> History:
         outcome.report_no_learning(failed, history, validation is not None, is_cut_short)
         if split.whole and stopping.has_best:
             whole = split.whole.checked(objective)
-            last = refit.last_epoch(stopping.best_epoch, len(training), len(whole), settings)
-            refit.run(whole, objective, settings, last + 1, deadline)
+            epochs_for_all = refit.count_epochs(
+                objective, settings, stopping.best_epoch + 1, len(whole) / len(training)
+            )
+            refit.run(whole, objective, settings, epochs_for_all, deadline)
     finally:
         # TensorFlow would stretch these to fit a later y of another rank, and then fail.
         adaptation.forget_compiled_functions(model)

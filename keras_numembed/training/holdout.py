@@ -16,7 +16,7 @@ from keras_numembed.data.sampling import concatenate
 from keras_numembed.models.outputs import task_of
 from keras_numembed.training.sources import RowSource
 
-_MIN_ROWS = 8  # Fewer say little about when to stop.
+_MIN_ROWS = 16  # Fewer say little about when to stop.
 _MAX_ROWS = 20_000  # More say little more.
 _TIME_BEFORE_REFIT = 0.55
 _MIN_DISTINCT_ROWS = 50
@@ -97,7 +97,7 @@ def hold_out(
     Args:
         rows: The numbers from 0.
         fraction: The share to hold out.
-        seed: For a random choice, of up to 20,000 rows and of at least 8 or else a quarter. With
+        seed: For a random choice, of up to 20,000 rows and of at least 16 or else a third. With
             None the last rows are taken, as in Keras.
         classes: Each row's class. The choice keeps their shares, and every class in training.
         groups: Each row's group, numbered in the order of appearance. None is divided.
@@ -112,7 +112,7 @@ def hold_out(
         is_held = groups > np.abs(ends[:-1] - start).argmin()
         return rows[~is_held], rows[is_held]
 
-    fraction = min(max(fraction, min(_MIN_ROWS / len(rows), 0.25)), _MAX_ROWS / len(rows))
+    fraction = min(max(fraction, min(_MIN_ROWS / len(rows), 1 / 3)), _MAX_ROWS / len(rows))
     if groups is not None:
         held = _choose_groups(groups, fraction, classes, np.random.default_rng(seed))
     else:

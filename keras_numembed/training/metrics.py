@@ -52,7 +52,9 @@ class OnPredictions(keras.metrics.Metric):
 
     def update_state(self, y_true: Tensor, y_pred: Tensor, sample_weight: Tensor = None) -> None:
         if self.link == "mean":
-            y_pred = ops.matmul(y_pred, MEAN_WEIGHTS[:, None].astype("float32"))
+            y_pred = ops.sum(
+                ops.multiply(y_pred, MEAN_WEIGHTS.astype("float32")), -1, keepdims=True
+            )
         else:
             y_pred = getattr(ops, self.link)(ops.cast(y_pred, "float32"))
         self.metric.update_state(y_true, y_pred, sample_weight=sample_weight)

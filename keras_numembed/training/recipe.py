@@ -48,6 +48,7 @@ _FROM_THE_TABLE = {"num_numerical", "task", "output_dim", "cardinalities", "loss
 _FROM_THE_TABLE |= {"monotonic_cst", "embedding", "normalization"}
 _MAX_VALIDATED_ROWS = 24_000
 _TOKEN_WIDTH = 64
+_ROWS_FOR_FULL_RATE = 256
 _MIN_STEPS = 32
 _LITTLE_TIME = 30  # Seconds.
 _PASSES, _MORE_WITH_TIME = 40, 6
@@ -219,9 +220,11 @@ class Recipe:
     ) -> Any:
         """Returns the optimizer for `rounds` epochs of `per_round` batches, from `rows` rows."""
         steps = per_round * rounds
+        # At the full rate, a tiny table is memorised before the first validation.
+        rate = LEARNING_RATES[self.backbone] * min(rows / _ROWS_FOR_FULL_RATE, 1)
         return muon.Muon(
             name=OPTIMIZER_NAME,
-            learning_rate=self.learning_rate or LEARNING_RATES[self.backbone],
+            learning_rate=self.learning_rate or rate,
             weight_decay=self.decay_for(rows),
             warmup_steps=muon.default_warmup(steps),
             matrix_scale=muon.default_matrix_scale(steps),

@@ -39,12 +39,18 @@ class Refit(keras.callbacks.Callback):
     def on_epoch_begin(self, epoch: int, logs: Logs | None = None) -> None:
         self.rates[epoch] = float(_copy_of(self.model.optimizer.learning_rate))
 
-    def last_epoch(self, best: int, rows: int, all_rows: int, settings: Settings) -> int:
-        """Returns the epoch by which all rows have had as many passes as the best model's had."""
-        if settings.steps_per_epoch is None:  # An epoch is one pass.
+    def count_epochs(
+        self, objective: Objective, settings: Settings, best: int, growth: float
+    ) -> int:
+        """Returns the epochs that give `growth` times the rows as many passes as `best` gave.
+
+        Calibrated probabilities and quantiles hold only for as many steps, so those get no more.
+        """
+        is_calibrated = any(o.task != "regression" or o.has_quantiles for o in objective.outputs)
+        if is_calibrated or settings.steps_per_epoch is None:  # With None, an epoch is a pass.
             return best
         first = settings.initial_epoch
-        return min(first + round((best - first + 1) * all_rows / rows) - 1, max(self.rates))
+        return min(first + round((best - first) * growth), max(self.rates) + 1)
 
     def run(
         self, whole: RowSource, objective: Objective, settings: Settings, epochs: int, end: float

@@ -1,5 +1,6 @@
 """Noticing validation rows that are in other units than the training rows."""
 
+import itertools
 from collections.abc import Sequence
 
 import keras
@@ -21,12 +22,19 @@ def warn_if_in_other_units(
     if min(len(training), len(validation)) < _MIN_ROWS:
         return
     pairs = zip(numerical_inputs(training), numerical_inputs(validation), strict=True)
-    flags = [flag for (one, _), (other, _) in pairs for flag in _are_far(one, other)]
-    if schema := schema_of(model):  # Later dates are to be expected.
-        flags = [
-            f for f, one in zip(flags, schema.numerical, strict=True) if one.column.kind != "date"
-        ]
-    flags = [flag for flag in flags if flag is not None]
+    schema = schema_of(model)
+    skipped = set()  # Later dates are to be expected, and codes have no units.
+    if schema:
+        skipped = {
+            one.name for one in schema.features if one.cardinality or one.column.kind == "date"
+        }
+    flags = []
+    for (seen, labels), (new, _) in pairs:
+        for label, is_far in zip(
+            labels or itertools.repeat(None), _are_far(seen, new), strict=False
+        ):
+            if is_far is not None and str(label) not in skipped:
+                flags.append(is_far)
     found = ["features"] if flags.count(True) > len(flags) / 2 else []
     for output, seen, new in zip(outputs, training.y, validation.y, strict=True):
         if output.task == "regression" and any(_are_far(seen, new)):

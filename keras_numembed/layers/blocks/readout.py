@@ -131,7 +131,8 @@ class Readout(TargetLayer):
     def transform(self, x: Tensor) -> Tensor:
         if not self.has_quantiles:
             return x
-        return ops.matmul(ops.sort(x), self.calibration)
+        # A GPU would round a matrix product's operands, here in the target's units, to 3 digits.
+        return ops.sum(ops.expand_dims(ops.sort(x), -1) * self.calibration, axis=-2)
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "has_quantiles": self.has_quantiles}

@@ -7,66 +7,47 @@ from typing import Any
 import numpy as np
 
 from keras_numembed.data.categories import UNKNOWN
-from keras_numembed.data.schema import Schema
 from keras_numembed.extras import require
 from keras_numembed.files import write_atomically
-from keras_numembed.models.export.plan import Ending, graph_inputs
+from keras_numembed.models.export.plan import Plan
 
 onnx = require("onnx", "Export to ONNX", "export")
 _ML = "ai.onnx.ml"
 
 
-def write(inner: str, path: str, schema: Schema | None, endings: list[Ending]) -> None:
+def write(inner: str, path: str, plan: Plan) -> None:
     """Adds nodes before and after those of the file at `inner`."""
     ops = _Ops()
     model = onnx.compose.add_prefix(onnx.load(inner), ops.prefix)
     graph, helper = model.graph, onnx.helper
-    old_inputs = {
-        "categorical" if _dtype(one).kind == "i" else "numerical": one for one in graph.input
-    }
-    if schema:
-        dtypes = [object if column.kind == "category" else "f8" for column in schema.columns]
-        inputs = [
-            _info(str(name), t, ["batch"]) for name, t in zip(schema.names, dtypes, strict=True)
-        ]
-        sources = graph_inputs(schema, [_Value(ops, one.name) for one in inputs], ops)
-    else:
-        inputs = [
-            _info(key, _dtype(one), ["batch", _width(one)]) for key, one in old_inputs.items()
-        ]
-        sources = {key: _Value(ops, key) for key in old_inputs}
-    for key, source in sources.items():
-        ops.nodes.append(helper.make_node("Identity", [source.name], [old_inputs[key].name]))
+    inputs = [_info(one.name, one.dtype, ["batch", *one.shape]) for one in plan.inputs]
+    sources = plan.feed([_Value(ops, one.name) for one in inputs], ops)
+    for source, old in zip(sources, graph.input, strict=True):
+        ops.nodes.append(helper.make_node("Identity", [source.name], [old.name]))
     ops.nodes.extend(graph.node)
 
     outputs: list[Any] = []
-    for ending, old in zip(endings, graph.output, strict=True):
-        name = ending.name or "output"
+    for output, ending, old in zip(plan.outputs, plan.endings, graph.output, strict=True):
+        name = output.name or "output"
         while name in {one.name for one in (*inputs, *outputs)}:
             name += "_"
-        value = ending.apply(_Value(ops, old.name), ops)
+        value = ending.apply(ops.cast(_Value(ops, old.name), "float32"), ops)
         ops.nodes.append(helper.make_node("Identity", [value.name], [name]))
-        shape = ["batch"] if ending.is_flat else ["batch", None]
-        outputs.append(_info(name, "f4" if ending.scale is None else "f8", shape))
+        shape = ["batch"] if ending.is_flat else ["batch", *[None] * len(output.shape)]
+        outputs.append(_info(name, "float32" if ending.scale is None else "float64", shape))
 
     weights = [*graph.initializer, *ops.constants]
     graph.CopyFrom(helper.make_graph(ops.nodes, "keras_numembed", inputs, outputs, weights))
     if _ML not in {opset.domain for opset in model.opset_import}:
         model.opset_import.append(helper.make_opsetid(_ML, 2))
+    description = plan.describe([one.name for one in inputs], [one.name for one in outputs])
+    helper.set_model_props(model, {"keras_numembed": description})
     write_atomically(path, model.SerializeToString())
 
 
-def _info(name: str, dtype: Any, shape: list[Any]) -> Any:
-    code = onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+def _info(name: str, dtype: str, shape: list[Any]) -> Any:
+    code = onnx.helper.np_dtype_to_tensor_dtype(np.dtype(object if dtype == "string" else dtype))
     return onnx.helper.make_tensor_value_info(name, code, shape)
-
-
-def _dtype(info: Any) -> np.dtype:
-    return onnx.helper.tensor_dtype_to_np_dtype(info.type.tensor_type.elem_type)
-
-
-def _width(info: Any) -> int:
-    return info.type.tensor_type.shape.dim[1].dim_value
 
 
 class _Ops:
@@ -79,7 +60,6 @@ class _Ops:
         self.floor = functools.partial(self.node, "Floor")
         self.isnan = functools.partial(self.node, "IsNaN")
         self.where = functools.partial(self.node, "Where")
-        self.matmul = functools.partial(self.node, "MatMul")
 
     def node(self, kind: str, *inputs: Any, **attributes: Any) -> "_Value":
         names = [one.name if isinstance(one, _Value) else self._constant(one) for one in inputs]
@@ -96,6 +76,10 @@ class _Ops:
     def stack(self, columns: list["_Value"]) -> "_Value":
         standing = [self.node("Unsqueeze", one, np.array([1], np.int64)) for one in columns]
         return self.node("Concat", *standing, axis=1)
+
+    def mix(self, x: "_Value", matrix: np.ndarray) -> "_Value":
+        products = self.node("Unsqueeze", x, np.array([2], np.int64)) * matrix
+        return self.node("ReduceSum", products, np.array([1], np.int64), keepdims=0)
 
     def flatten(self, x: "_Value") -> "_Value":
         return self.node("Reshape", x, np.array([-1], np.int64))

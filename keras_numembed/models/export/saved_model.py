@@ -1,79 +1,89 @@
 """Raw columns into a SavedModel."""
 
+import keyword
 import re
 import unicodedata
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
 
 from keras_numembed.data.categories import UNKNOWN
-from keras_numembed.data.schema import Schema
-from keras_numembed.models.export.plan import Ending, graph_inputs
+from keras_numembed.models.export.plan import Plan
 
 
 def plain_name(name: Any) -> str:
     """Returns a name that a SavedModel takes.
 
     Accents go, another letter beyond ASCII becomes `u` and its code, any other sign becomes `_`,
-    and a name that does not start with a letter gets `x` in front.
+    a name that does not start with a letter gets `x` in front, and a word of Python's `_` after.
     """
     text = "".join(
         c for c in unicodedata.normalize("NFD", str(name)) if not unicodedata.combining(c)
     )
     text = re.sub(r"[^\x00-\x7f]", lambda c: f"u{ord(c[0]):x}", re.sub(r"\W", "_", text))
+    if keyword.iskeyword(text) or text == "self":
+        return f"{text}_"
     return text if text[:1].isalpha() else f"x{text}"
 
 
-def input_names(schema: Schema | None) -> list[str]:
-    """Returns each column's name in the file, if no two are the same."""
-    columns: dict[str, Any] = {}
-    for column in schema.names if schema else ():
-        if (other := columns.setdefault(plain_name(column), column)) != column:
+def names_in_file(plan: Plan) -> tuple[list[str], list[str]]:
+    """Returns the names of the file's inputs and of its outputs."""
+    inputs = _distinct_names("columns", [one.name for one in plan.inputs])
+    return inputs, _distinct_names("outputs", [one.name or "output_0" for one in plan.outputs])
+
+
+def _distinct_names(subject: str, names: Sequence[str]) -> list[str]:
+    seen: dict[str, str] = {}
+    for name in names:
+        if (other := seen.setdefault(plain_name(name).lower(), name)) != name:
             raise ValueError(
-                f"The columns {other!r} and {column!r} would both be named {plain_name(column)!r} "
-                "in a SavedModel. Rename one, or use format='onnx', which keeps every name."
+                f"The {subject} {other!r} and {name!r} would both be named {plain_name(name)!r} in "
+                "a SavedModel, which ignores case. Rename one, or use format='onnx'."
             )
-    return list(columns)
+    return list(map(plain_name, names))
 
 
-def write(inner: str, path: str, schema: Schema | None, endings: list[Ending]) -> None:
+def write(inner: str, path: str, plan: Plan) -> None:
     """Wraps the SavedModel at `inner`."""
     module, ops = tf.Module(), _Ops()
     module.graph = tf.saved_model.load(inner)
-    specs = module.graph.signatures["serving_default"].structured_input_signature[1]
-    if schema:
-        dtypes = [tf.string if one.kind == "category" else tf.float64 for one in schema.columns]
-        pairs = zip(input_names(schema), dtypes, strict=True)
-        specs = {name: tf.TensorSpec([None], dtype, name) for name, dtype in pairs}
+    input_names, output_names = names_in_file(plan)
+    specs = {
+        name: tf.TensorSpec([None, *one.shape], one.dtype, name)
+        for name, one in zip(input_names, plan.inputs, strict=True)
+    }
 
-    def predict(columns: dict[str, Any]) -> Any:
-        x = graph_inputs(schema, [columns[name] for name in specs], ops) if schema else columns
-        outputs = tf.nest.flatten(module.graph.serve(x if len(x) > 1 else next(iter(x.values()))))
-        values = [one.apply(y, ops) for one, y in zip(endings, outputs, strict=True)]
-        if endings[0].name is None:
-            return values[0]
-        return {one.name: value for one, value in zip(endings, values, strict=True)}
+    @tf.function(autograph=False)
+    def predict(*values: Any) -> list[Any]:
+        x = plan.feed(values, ops)
+        outputs = tf.nest.flatten(module.graph.serve(x if len(x) > 1 else x[0]))
+        return [one.apply(y, ops) for one, y in zip(plan.endings, outputs, strict=True)]
 
-    core = tf.function(predict, autograph=False)
+    @tf.function(input_signature=[specs], autograph=False)
+    def serve(columns: dict[str, Any]) -> Any:
+        values = predict(*(columns[name] for name in specs))
+        named = {output.name: value for output, value in zip(plan.outputs, values, strict=True)}
+        return named.get(None, named)
 
-    def signature(*columns: Any) -> dict[str, Any]:
-        outputs = core(dict(zip(specs, columns, strict=True)))
-        named = outputs if isinstance(outputs, dict) else {"output_0": outputs}
-        return {plain_name(name): value for name, value in named.items()}
+    @tf.function(autograph=False)
+    def signature(*values: Any) -> dict[str, Any]:
+        return dict(zip(output_names, predict(*values), strict=True))
 
-    module.serve = tf.function(
-        lambda columns: core(columns), input_signature=[specs], autograph=False
-    )
-    default = tf.function(signature, autograph=False).get_concrete_function(*specs.values())
+    default = signature.get_concrete_function(*specs.values())
+    module.serve = serve
     module.tables = list(ops.tables.values())
     options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)  # JAX's do not save.
     tf.saved_model.save(module, path, {"serve": default, "serving_default": default}, options)
+    extras = Path(path, "assets.extra")
+    extras.mkdir(exist_ok=True)
+    (extras / "keras_numembed.json").write_text(plan.describe(input_names, output_names))
 
 
 class _Ops:
     floor, isnan = staticmethod(tf.floor), staticmethod(tf.math.is_nan)
-    cast, matmul = staticmethod(tf.cast), staticmethod(tf.matmul)
-    zeros_like = staticmethod(tf.zeros_like)
+    cast, zeros_like = staticmethod(tf.cast), staticmethod(tf.zeros_like)
 
     def __init__(self) -> None:
         self.tables: dict[Any, Any] = {}
@@ -83,6 +93,9 @@ class _Ops:
 
     def stack(self, columns: list[Any]) -> Any:
         return tf.stack(columns, axis=1)
+
+    def mix(self, x: Any, matrix: Any) -> Any:
+        return tf.reduce_sum(x[:, :, None] * matrix, axis=1)
 
     def flatten(self, x: Any) -> Any:
         return tf.reshape(x, [-1])

@@ -1,0 +1,88 @@
+"""What a schema remembers of each training column, to check new rows and to explain a model."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from keras_numembed.data.categories import MAX_SMALL_VOCABULARY, Vocabulary
+from keras_numembed.data.quantities import Quantity
+from keras_numembed.data.tallies import Tally, weighted_quantiles
+
+_RARE_COUNT = 5
+_MAX_STORED_VALUES = 32
+
+
+@dataclass(frozen=True)
+class Summary:
+    """One column in training.
+
+    Attributes:
+        missing: The share of gaps.
+        span: The least and the greatest number, or nothing.
+        sizes: The 1st, 50th and 99th percentile of the absolute values other than 0, or nothing.
+        zone: The dates' time zone: "" if they had none, and None if that is not known.
+        unknown: The share of unknown levels to expect in more rows like these.
+        has_rare_levels: Whether a level had under 5 rows.
+        values, shares: Up to 32 numbers or codes that stand for the column, and the share of the
+            rows that each stands for. A column of numbers has its gaps beside these.
+    """
+
+    missing: float
+    span: tuple[float, ...] = ()
+    sizes: tuple[float, ...] = ()
+    zone: str | None = None
+    unknown: float = 0.0
+    has_rare_levels: bool = False
+    values: tuple[float, ...] = ()
+    shares: tuple[float, ...] = ()
+
+    @classmethod
+    def of(cls, encoding: Quantity | Vocabulary, tally: Tally) -> "Summary":
+        """Summarises a column's training rows."""
+        if isinstance(encoding, Vocabulary):
+            by_level = dict(sorted(encoding.count_levels(tally).items(), key=lambda one: one[::-1]))
+            counts = np.array(list(by_level.values()))
+            codes = np.array(encoding.exact_codes(list(by_level)))
+            # Good and Turing: a new row is unknown as often as one left out of training would be.
+            at_the_limit = 2 if len(counts) > MAX_SMALL_VOCABULARY else 1
+            unknown = encoding.unknown_share + counts[counts == at_the_limit].sum() / tally.rows
+            return cls(
+                tally.missing / tally.rows,
+                unknown=min(float(unknown), 1.0),
+                has_rare_levels=bool(counts.min() < _RARE_COUNT),
+                **_condense(codes, counts, tally.rows),
+            )
+        values = encoding.read_cells(tally.cells)
+        missing = (tally.missing + tally.counts[np.isnan(values)].sum()) / tally.rows
+        finite = np.isfinite(values)
+        if not finite.any():
+            return cls(float(missing))
+        order = np.flatnonzero(finite)[np.argsort(values[finite])]
+        sized = finite & (values != 0)
+        has_sizes = encoding.kind != "date" and sized.any()
+        levels = [0.01, 0.5, 0.99] if has_sizes else []
+        return cls(
+            float(missing),
+            (float(values[finite].min()), float(values[finite].max())),
+            tuple(weighted_quantiles(np.abs(values[sized]), tally.counts[sized], levels)),
+            tally.zone if encoding.kind == "date" else None,
+            **_condense(values[order], tally.counts[order], tally.rows),
+        )
+
+    def draw(self, count: int) -> np.ndarray:
+        """Returns evenly spaced quantiles of the stored values, with NaN for the gaps."""
+        ends = np.cumsum(self.shares)
+        return np.append(self.values, np.nan)[ends.searchsorted((np.arange(count) + 0.5) / count)]
+
+
+def _condense(values: np.ndarray, counts: np.ndarray, rows: int) -> dict[str, Any]:
+    """Cuts ordered values into runs, and lets each run's median stand for it."""
+    ranks = np.cumsum(counts)
+    runs = np.arange(len(values))
+    if len(values) > _MAX_STORED_VALUES:  # Half by value, or a common 0 would take all the runs.
+        places = ((ranks - counts / 2) / ranks[-1] + runs / len(values)) / 2
+        runs = np.unique((places * _MAX_STORED_VALUES).astype(int), return_inverse=True)[1]
+    sizes = np.bincount(runs, counts)
+    medians = values[ranks.searchsorted(sizes.cumsum() - sizes / 2)]
+    return {"values": tuple(medians.tolist()), "shares": tuple((sizes / rows).round(7).tolist())}

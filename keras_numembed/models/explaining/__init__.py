@@ -1,0 +1,1 @@
+"""Each column's share of a prediction."""
