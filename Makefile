@@ -6,11 +6,15 @@ BIN := .venv/bin
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n 2 --dist worksteal
 ON_EVERY_BACKEND := tests/test_internals.py tests/layers tests/plain tests/training tests/tables tests/saved tests/models/test_export.py
 # These fit hundreds of small models, which only PyTorch does without compiling each.
-MANY_FITS := tests/estimators tests/objectives tests/tuning/test_searches.py
+MANY_FITS := tests/estimators tests/objectives tests/tuning/test_searches.py tests/benchmarks \
+	tests/test_notebooks.py
 COLAB := keras==3.13.2 "tensorflow==2.21.*" scikit-learn==1.6.1
 # Compiling every module on installing takes minutes; compiling those used, once, does not.
 INSTALL := -m pip install -q --no-compile
 unexport PYTHONDONTWRITEBYTECODE
+ifdef KERAS_NUMEMBED_DATA
+export KERAS_NUMEMBED_DATA := $(abspath $(KERAS_NUMEMBED_DATA))
+endif
 export TF_CPP_MIN_LOG_LEVEL ?= 2
 
 .PHONY: demo test lint check-device check-colab
@@ -31,11 +35,13 @@ lint: .venv/.installed-dev
 check-device: .venv/.installed-dev
 	$(BIN)/python -m benchmarks.check_device --require-gpu
 
-# The README's examples, a short search among them, under Colab's versions.
+# The README and the notebooks under Colab's versions. The notebooks train for a moment only, on
+# downloaded tables or those in KERAS_NUMEMBED_DATA.
 check-colab:
 	$(PYTHON) -m venv .venv-colab
-	.venv-colab/bin/python $(INSTALL) ".[tuning,plots]" $(COLAB)
-	.venv-colab/bin/python docs/run_page.py README.md
+	.venv-colab/bin/python $(INSTALL) ".[tuning,plots,export]" $(COLAB)
+	export KERAS_NUMEMBED_QUICK=1 MPLBACKEND=agg; for page in README.md notebooks/*.ipynb; do \
+		.venv-colab/bin/python docs/run_page.py $$page || exit 1; done
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

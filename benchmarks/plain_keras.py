@@ -32,27 +32,29 @@ HEADS = {
 }
 
 
-def fit(schema: kne.Schema, train: tuple[Any, Any], validation: tuple[Any, Any]) -> keras.Model:
-    """Returns the trained model, with every default and the manual's rule for sizes."""
-    activation, loss = HEADS[schema.task]
+def build(schema: kne.Schema) -> keras.Model:
+    """Returns the untrained model, with every default."""
     model = keras.Sequential([keras.Input((schema.num_features,))])
     model.add(kne.TableFeatures(schema))
     units = len(schema.classes) if schema.task == "multiclass" else 1
-    model.add(kne.TabM(units, activation=activation))
+    model.add(kne.TabM(units, activation=HEADS[schema.task][0]))
     if schema.task == "regression":
         model.add(kne.TargetScaling())
-    kne.adapt(model, *train)
+    return model
 
-    batches = math.ceil(len(train[0]) / 256)
+
+def fit(model: keras.Model, task: str, train: tuple[Any, Any], validation: tuple[Any, Any]) -> None:
+    """Adapts, compiles and fits, by the manual's rule for sizes."""
+    kne.adapt(model, *train)
+    batches = math.ceil(len(train[1]) / 256)
     epochs = max(40, math.ceil(800 / batches))
-    model.compile(kne.Muon(total_steps=epochs * batches), loss)
+    model.compile(kne.Muon(total_steps=epochs * batches), HEADS[task][1])
     callbacks = [
         keras.callbacks.SwapEMAWeights(swap_on_epoch=True),
         keras.callbacks.EarlyStopping(patience=epochs // 4, restore_best_weights=True),
     ]
     sizes = {"batch_size": 256, "epochs": epochs}
     model.fit(*train, **sizes, validation_data=validation, callbacks=callbacks, verbose=0)
-    return model
 
 
 def with_noise(frame: pd.DataFrame, noise: str, rng: np.random.Generator) -> pd.DataFrame:
@@ -77,7 +79,8 @@ def run(folder: Path, table: str, noise: str, seed: int) -> dict[str, float]:
         )
         for x, y in splits
     )
-    model = fit(schema, train, validation)
+    model = build(schema)
+    fit(model, data.task, train, validation)
 
     def score(x: np.ndarray, y: np.ndarray) -> float:
         predicted = model.predict(x, batch_size=1024, verbose=0)

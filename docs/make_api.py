@@ -15,7 +15,8 @@ import keras_numembed as kne
 PAGE = Path(__file__).with_name("api.md")
 MODULES = (kne, kne.tuning, kne.plots, kne.datasets)
 METHODS = ("adapt", "get_bin_edges", "fit", "predict", "predict_proba", "save", "load")
-METHODS += ("predict_quantiles", "export", "infer", "transform", "build", "train")
+METHODS += ("predict_quantiles", "export", "infer", "transform", "build", "train", "wrap")
+METHODS += ("embed", "to_shap")
 _ONLY_OF = {"transform": "Schema", "build": "Recipe", "train": "Recipe"}
 _LISTS = ("Args", "Attributes", "Raises")
 

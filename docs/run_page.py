@@ -1,8 +1,9 @@
-"""Runs a page's Python blocks in order, in a temporary folder, with the installed package.
+"""Runs a page's Python blocks or a notebook's cells, in a temporary folder, as installed.
 
 python docs/run_page.py README.md
 """
 
+import json
 import os
 import re
 import sys
@@ -12,8 +13,12 @@ from typing import Any
 
 
 def blocks(page: Path) -> list[str]:
-    """Returns the code of each Python block."""
-    return re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
+    """Returns the code of each Python block, or of each cell."""
+    text = page.read_text(encoding="utf-8")
+    if page.suffix == ".ipynb":
+        cells = json.loads(text)["cells"]
+        return ["".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"]
+    return re.findall(r"```python\n(.*?)```", text, re.DOTALL)
 
 
 def run(page: Path) -> dict[str, Any]:

@@ -17,6 +17,8 @@ HOUSING = "MedInc HouseAge AveRooms AveBedrms Population AveOccup Latitude Longi
 COLUMNS = {
     "california": (HOUSING, ""),
     "adult": ("age education-num capital-gain capital-loss", "education occupation"),
+    "house": ("P1 P5p1 P6p2", ""),
+    "gesture": ("X1 X2", ""),
 }
 
 
@@ -32,10 +34,12 @@ def tables(tmp_path_factory):
         frame = pd.DataFrame(rng.uniform(1, 9, (300, len(numbers))), columns=numbers)
         y = frame[numbers[0]] + rng.normal(size=300)
         frame = frame.assign(**{code: rng.choice(["a", "b", ""], 300) for code in codes})
-        frame["y"] = np.where(y > 5, "high", "low") if codes else y
+        task = {"adult": "binary", "gesture": "multiclass"}.get(name, "regression")
+        labels = {"binary": np.where(y > 5, "high", "low"), "multiclass": np.digitize(y, [4, 6])}
+        frame["y"] = labels.get(task, y)
         frame.assign(split=["train", "val", "test"] * 100).to_csv(folder / name, index=False)
         index[name] = {"file": name, "target": "y", "numerical": numbers, "categorical": codes}
-        index[name]["task"] = "binary" if codes else "regression"
+        index[name]["task"] = task
     (folder / "index.json").write_text(json.dumps(index))
     return folder
 

@@ -118,12 +118,18 @@ class Vocabulary:
             texts |= {unicodedata.normalize("NFD", level)}
             texts |= {f"{level}.0"} if level.lstrip("-").isdigit() else set()
         codes = dict(zip(sorted(texts), self.codes_of(sorted(texts)), strict=True))
-        for code, readable in enumerate(self.readable_levels()):
-            if readable != self.levels[code]:
+        known = {text: code for text, code in codes.items() if code != UNKNOWN or not text}
+        for meaning, code in self._codes_by_meaning.items():
+            if (readable := _readable(meaning)) != meaning:
                 time = datetime.datetime.fromisoformat(readable)
-                forms = [readable, str(time), f"{time}+00:00", time.isoformat()]
-                codes |= dict.fromkeys([*forms, time.isoformat().lower()], code)
-        return {text: code for text, code in codes.items() if code != UNKNOWN or not text}
+                forms = readable, str(time), f"{time}+00:00", time.isoformat().lower()
+                for form in (*forms, time.isoformat()):
+                    known.setdefault(form, code)
+        return known
+
+    def ambiguous_spellings(self) -> list[str]:
+        """Returns what several levels have in common, as "Yes" and "yes" have "yes"."""
+        return [meaning for meaning, code in self._codes_by_meaning.items() if code == UNKNOWN]
 
     def readable_levels(self) -> list[str]:
         """Returns the levels, with those that were dates written as dates."""

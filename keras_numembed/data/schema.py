@@ -64,8 +64,8 @@ class Schema:
     outputs: tuple[tuple[str | None, Target], ...] = ()
     num_rows: int = 0
     # Format 1 has neither. They change no encoding, so they do not tell two schemas apart.
-    summaries: tuple[Summary, ...] = field(default=(), compare=False)
-    has_text_names: bool = field(default=True, compare=False)
+    summaries: tuple[Summary, ...] = field(default=(), compare=False, kw_only=True)
+    has_text_names: bool = field(default=True, compare=False, kw_only=True)
 
     @classmethod
     def infer(
@@ -112,7 +112,7 @@ class Schema:
         """Returns a schema with no target. The options are those of `infer_columns`."""
         columns = inference.infer_columns(tallies, *options)
         summaries = tuple(map(Summary.of, columns, tallies))
-        return cls(columns, (), tallies[0].rows, summaries)
+        return cls(columns, (), tallies[0].rows, summaries=summaries)
 
     def transform(self, table: Any) -> np.ndarray:
         """Returns float32 of shape (rows, `num_features`), which `TableEmbedding` takes.
@@ -232,8 +232,8 @@ class Schema:
             tuple(map(_column_from_config, config["columns"])),
             tuple((name, Target.from_config(target)) for name, target in config["outputs"]),
             config["num_rows"],
-            tuple(Summary(**_with_tuples(one)) for one in config.get("summaries", ())),
-            config.get("has_text_names", True),
+            summaries=tuple(Summary(**_with_tuples(one)) for one in config.get("summaries", ())),
+            has_text_names=config.get("has_text_names", True),
         )
 
     def __repr__(self) -> str:

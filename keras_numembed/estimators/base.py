@@ -134,7 +134,10 @@ class NumEmbedEstimator(BaseEstimator):
 
     @takes_lower_case_x
     def embed(self, X: Any) -> np.ndarray:
-        """Returns the last hidden layer, of shape (rows, width), for neighbours and clustering."""
+        """Returns one vector a row, for neighbours and clustering.
+
+        It is the first hidden layer of TabM or an MLP, and the last of the other backbones.
+        """
         rows = self._read(X)
         return self._inspection.embed(rows)
 

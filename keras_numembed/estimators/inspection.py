@@ -35,11 +35,13 @@ class Inspection:
         return sizes / sizes.sum() if sizes.any() else np.full(len(sizes), 1 / len(sizes))
 
     def embed(self, rows: Rows) -> np.ndarray:
-        """Returns what the head reads, averaged over TabM's members."""
+        """Returns the hidden vectors, averaged over TabM's members."""
         return self._encoder.run_rows(rows).astype(np.float32)
 
     @functools.cached_property
     def _encoder(self) -> TableModel:
-        hidden = self.model.get_layer("head").input
+        # Later layers keep little but the prediction, and find worse neighbours.
+        layers = {layer.name: layer for layer in self.model.layers}
+        hidden = layers["dense_1"].output if "dense_1" in layers else layers["head"].input
         vectors = keras.ops.mean(hidden, axis=1) if len(hidden.shape) == 3 else hidden
         return TableModel(self.model.input, vectors)

@@ -77,7 +77,9 @@ def read_rows(
         rows = rows.take(np.flatnonzero(weight))
     warn_about_leaks(rows.columns, rows.y)
 
+    options = estimator.categorical_features, estimator.numerical_features, estimator.max_categories
     tallies, later = inference.tally_columns(rows.columns), None
+    schema = Schema.from_tallies(tallies, *options)
     if validation is not None:
         names, owner = [column.name for column in rows.columns], type(estimator).__name__
         columns = match_columns(read_columns(validation[0], "X_val", names), names, "X_val", owner)
@@ -86,14 +88,9 @@ def read_rows(
         )
         later = later._replace(class_factors=rows.class_factors)
         if estimator.refit:
+            schema.model_inputs(columns)  # Checks them against the training rows, before they join.
             pairs = zip(tallies, inference.tally_columns(columns), strict=True)
-            tallies = list(map(Tally.merge, pairs))
-    schema = Schema.from_tallies(
-        tallies,
-        estimator.categorical_features,
-        estimator.numerical_features,
-        estimator.max_categories,
-    )
+            schema = Schema.from_tallies(list(map(Tally.merge, pairs)), *options)
     return replace(schema, outputs=((None, target),), has_text_names=has_text_names(x)), rows, later
 
 

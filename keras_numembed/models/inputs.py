@@ -103,8 +103,11 @@ def rows_of_columns(schema: Schema, columns: list[Any]) -> Rows:
 
 def given_table(model: Any, x: Any) -> Any:
     """Returns the raw table among what a model with a schema was given."""
-    has_other_inputs = model.table_input is not None and len(model.inputs) > 1
-    return x[model.table_input] if has_other_inputs else x
+    key = model.table_input
+    is_by_input = isinstance(x, Mapping) and key is not None and key in x
+    if is_by_input and (len(model.inputs) > 1 or key not in model.schema.names):
+        return x[key]
+    return x
 
 
 def check_column_order(expected: Sequence[Any] | None, received: Sequence[Any], name: str) -> None:

@@ -54,6 +54,24 @@ def task_of(output: Output, given: str | None = None) -> str | None:
     return given or output.task or _TASK_OF_LINK.get(output.link or "")
 
 
+def compiled_loss(model: keras.Model, output: Output) -> Any:
+    """Returns the loss that `compile` gave an output, or None."""
+    loss = model.loss if model.compiled else None
+    if isinstance(loss, Mapping):
+        return loss.get(output.name)
+    if isinstance(loss, list | tuple):
+        names = [one.name for one in describe_outputs(model)]
+        return dict(zip(names, loss, strict=False)).get(output.name)
+    return loss
+
+
+def with_compiled_link(model: keras.Model, output: Output) -> Output:
+    """Where the last layers do not show that they give logits, a compiled loss may say so."""
+    loss = compiled_loss(model, output)
+    takes_logits = isinstance(loss, keras.losses.Loss) and loss.get_config().get("from_logits")
+    return replace(output, link="linear") if output.link is None and takes_logits else output
+
+
 def pack(outputs: Sequence[Output], values: Sequence[Any]) -> Any:
     """Returns one value an output as Keras takes them: alone, in a dict or in a list."""
     if outputs[0].is_in_dict:

@@ -30,12 +30,14 @@ from keras_numembed.models.export.routes import exporter_options
 from keras_numembed.models.forward import Forward, map_overlapping
 from keras_numembed.models.inputs import TableReading, is_dataset, read_inputs
 from keras_numembed.models.losses import with_loggable_names
-from keras_numembed.models.outputs import describe_outputs, pack, task_of, unpack
+from keras_numembed.models.outputs import compiled_loss, describe_outputs, pack, task_of, unpack
 from keras_numembed.models.wrapping import plan_wrapping
 
 # A batch is padded to one of two sizes. So few shapes are compiled, and within a size no row's
 # rounding depends on the others.
 _SMALL_BATCH, _LARGE_BATCH, _MANY_ROWS = 256, 1024, 8192
+_ONE_HOT_LOSSES = keras.losses.CategoricalCrossentropy, keras.losses.CategoricalFocalCrossentropy
+_ONE_HOT_FUNCTIONS = "categorical_crossentropy", keras.losses.categorical_crossentropy
 _COMPILING = threading.Lock()
 
 
@@ -225,11 +227,12 @@ class TableModel(keras.Model, TableReading):
         if len(rows.y) < len(reader.outputs):
             names = [output.name for output in reader.outputs]
             raise ValueError(f"`y` must be a dict with the outputs {names}. Received: one array")
-        targets = [
-            output.readout.encode(one) if output.readout and one is not None else one
-            for output, one in zip(reader.outputs, rows.y, strict=True)
-        ]
-        return rows.x, *(_pack_given(reader.outputs, part) for part in (targets, rows.weight))
+        targets = list(map(self._encode_target, reader.outputs, rows.y))
+        weights = rows.weight
+        if any(one is not None for one in weights):  # Keras takes them for all outputs or none.
+            weights = [np.ones(len(rows)) if one is None else one for one in weights]
+            weights = [None if y is None else one for y, one in zip(targets, weights, strict=True)]
+        return rows.x, _pack_given(reader.outputs, targets), _pack_given(reader.outputs, weights)
 
     def predict(
         self,
@@ -380,6 +383,17 @@ class TableModel(keras.Model, TableReading):
         if not outputs:
             raise ValueError("`x` must have at least one row. Received: an empty dataset")
         return map_arrays(lambda *parts: np.concatenate(parts), *outputs)
+
+    def _encode_target(self, output: Output, y: np.ndarray | None) -> np.ndarray | None:
+        if y is None:
+            return None
+        if output.readout:
+            return output.readout.encode(y)
+        loss = compiled_loss(self, output)
+        takes_one_hot = isinstance(loss, _ONE_HOT_LOSSES) or loss in _ONE_HOT_FUNCTIONS
+        if takes_one_hot and y.size == len(y) and output.units > 1:
+            return keras.utils.to_categorical(y.ravel(), output.units)
+        return y
 
     def _by_code(self, class_weight: Any, y: Any, weight: Any) -> Any:
         """Returns `class_weight` as Keras takes it."""

@@ -7,7 +7,7 @@ import pandas as pd
 
 from keras_numembed.arguments import check_selection
 from keras_numembed.data.rows import Rows
-from keras_numembed.models.explaining.predictor import Predictor
+from keras_numembed.models.explaining.predictor import SEVERAL_VALUES, Predictor
 from keras_numembed.plots import canvas
 from keras_numembed.plots.labels import show_cell, write, write_ticks
 
@@ -15,13 +15,12 @@ _ROWS = 200
 _POINTS = 49
 _MAX_LEVELS = 15
 _MAX_OUTPUTS = 10
-_BAND = "middle half of the rows"
 
 
 def plot_effect(source: Any, x: Any, column: Any, *, output: Any = None, ax: Any = None) -> Any:
     """Draws the mean prediction as one column is set to each of its values: partial dependence.
 
-    A gap gets its own point. Numbers run from the 1st to the 99th percentile, and of categories
+    A gap gets its own line. Numbers run from the 1st to the 99th percentile, and of categories
     the 15 commonest are shown. Classes are drawn as probabilities.
 
     Args:
@@ -50,16 +49,20 @@ def plot_effect(source: Any, x: Any, column: Any, *, output: Any = None, ax: Any
     encodings = predictor.schema.columns if predictor.schema else ()
     for index, panel in zip(columns, axes, strict=True):
         values = pd.Series(cells[:, index]).infer_objects()
+        if index >= len(encodings) and cells[0, index] is SEVERAL_VALUES:
+            raise ValueError(
+                f"`column` must hold one value a row. Received: {predictor.names[index]!r}"
+            )
         is_category = index < len(encodings) and encodings[index].kind == "category"
         is_category = is_category or values.dtype.kind not in "iufMm" or values.isna().all()
         shown = _commonest(values) if is_category else _quantiles(values)
-        predicted = _with_each_value(predictor, rows, index, shown.index)[..., outputs]
+        means = _mean_with_each_value(predictor, rows, index, shown.index)[:, outputs]
         draw = _draw_levels if is_category else _draw_curve
-        draw(panel, shown, predicted, labels)
+        draw(panel, shown, means, labels)
         name = predictor.names[index] + (" (seconds)" if values.dtype.kind == "m" else "")
         write((panel.yaxis if is_category else panel.xaxis).label, name)
         write((panel.xaxis if is_category else panel.yaxis).label, subject)
-        if panel is axes[0] or (not is_category and shown.isna().any()):
+        if len(labels) > 1 or (not is_category and shown.isna().any()):
             _add_legend(panel)
     return canvas.returned(axes)
 
@@ -79,43 +82,37 @@ def _quantiles(values: pd.Series) -> pd.Series:
     return values.loc[[*known.drop_duplicates().index, *values.index[values.isna()][:1]]]
 
 
-def _with_each_value(predictor: Predictor, rows: Rows, column: int, donors: Any) -> np.ndarray:
-    """Returns (donors, rows, outputs): predictions with the column taken from each donor row."""
+def _mean_with_each_value(predictor: Predictor, rows: Rows, column: int, donors: Any) -> np.ndarray:
+    """Returns (donors, outputs): the mean prediction with the column taken from each donor row."""
     sample = np.random.default_rng(0).permutation(len(rows))[:_ROWS]
     given, own = rows.take(np.repeat(donors, len(sample))), rows.take(np.tile(sample, len(donors)))
     is_given = np.tile(np.arange(len(predictor.names)) == column, (len(own), 1))
     predicted = predictor.predict(predictor.mix(given, own, is_given))
-    return predicted.reshape(len(donors), len(sample), -1)
+    return predicted.reshape(len(donors), len(sample), -1).mean(axis=1)
 
 
-def _draw_levels(panel: Any, shown: pd.Series, predicted: np.ndarray, labels: list[str]) -> None:
-    order = np.argsort(predicted[..., 0].mean(axis=1))
-    predicted, places = predicted[order], np.arange(len(order))
-    for means, label in zip(predicted.mean(axis=1).T, labels, strict=True):
-        panel.plot(means, places, "o", label=label if len(labels) > 1 else "mean")
-    if len(labels) == 1:
-        low, high = np.quantile(predicted[..., 0], [0.25, 0.75], axis=1)
-        panel.hlines(places, low, high, alpha=0.2, linewidth=8, label=_BAND)
+def _draw_levels(panel: Any, shown: pd.Series, means: np.ndarray, labels: list[str]) -> None:
+    order, places = np.argsort(means[:, 0]), np.arange(len(shown))
+    for own, label in zip(means[order].T, labels, strict=True):
+        panel.plot(own, places, "o", label=f" {label}")
+    panel.grid(axis="y", alpha=0.3)
     write_ticks(panel.yaxis, list(map(show_cell, shown.iloc[order].tolist())), 24)
     panel.set_ylim(-0.5, len(places) - 0.5)
     panel.locator_params(axis="x", nbins=5)
 
 
-def _draw_curve(panel: Any, shown: pd.Series, predicted: np.ndarray, labels: list[str]) -> None:
+def _draw_curve(panel: Any, shown: pd.Series, means: np.ndarray, labels: list[str]) -> None:
     known = shown.dropna()
     places = known.dt.total_seconds() if known.dtype.kind == "m" else known
-    marker = "o" if len(known) <= _MAX_LEVELS else None
-    for means, label in zip(predicted.mean(axis=1).T, labels, strict=True):
-        own = label if len(labels) > 1 else "mean"
-        (line,) = panel.plot(places, means[: len(known)], marker=marker, markersize=4, label=own)
+    for own, label in zip(means.T, labels, strict=True):
+        name = f" {label}" if len(labels) > 1 else "with this value"
+        (line,) = panel.plot(places, own[: len(known)], ".-", markersize=4, label=name)
         if len(known) < len(shown):
             gap = "if missing" if label == labels[-1] else None
-            panel.axhline(means[-1], color=line.get_color(), linestyle="--", label=gap)
-    if len(labels) == 1:
-        low, high = np.quantile(predicted[: len(known), :, 0], [0.25, 0.75], axis=1)
-        panel.fill_between(places, low, high, alpha=0.2, linewidth=0, label=_BAND)
+            panel.axhline(own[-1], color=line.get_color(), linestyle="--", label=gap)
     if known.dtype.kind == "M":
         dates = canvas.matplotlib("dates")
+        panel.margins(x=0)  # A margin beyond the year 9999 could not be drawn.
         locator = dates.AutoDateLocator(minticks=3, maxticks=6)
         panel.xaxis.set(major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator))
     else:
@@ -126,4 +123,4 @@ def _add_legend(panel: Any) -> None:
     handles, labels = panel.get_legend_handles_labels()
     legend = panel.legend(handles, [" "] * len(labels), fontsize="small")
     for text, label in zip(legend.get_texts(), labels, strict=True):
-        write(text, label)
+        write(text, label.strip())  # Without the space, a leading `_` would hide it.

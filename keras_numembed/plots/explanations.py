@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from scipy.special import expit
 
 from keras_numembed.arguments import check_count, check_int, check_selection
 from keras_numembed.estimators.base import NumEmbedEstimator
@@ -11,6 +12,7 @@ from keras_numembed.plots import canvas
 from keras_numembed.plots.labels import show_cell, show_number, write, write_ticks
 
 _UP, _DOWN = "C3", "C0"
+_PAPER = {"facecolor": "white", "edgecolor": "none", "pad": 0.5}
 
 
 def plot_importance(source: Any, x: Any = None, *, max_columns: int = 15, ax: Any = None) -> Any:
@@ -50,7 +52,7 @@ def plot_explanation(
     max_columns: int = 10,
     ax: Any = None,
 ) -> Any:
-    """Draws how one row's columns take its prediction away from the usual one.
+    """Draws how one row's columns take its prediction away from a typical row's.
 
     Args:
         source, x, max_columns, ax: As in `plot_importance`.
@@ -75,13 +77,22 @@ def plot_explanation(
     colours = np.where(values > 0, _UP, _DOWN)
     bars = panel.barh(range(len(values)), values, left=ends - values, color=colours)
     signed = [("+" if value > 0 else "") + show_number(value) for value in values]
-    panel.bar_label(bars, signed, padding=3, fontsize="small")
-    panel.axvline(base, c="grey", ls=":", zorder=0, label=f"usual: {show_number(base)}")
-    panel.axvline(ends[0], c="black", lw=0.8, zorder=0, label=f"this row: {show_number(ends[0])}")
-    panel.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False)
+    panel.bar_label(bars, signed, padding=3, fontsize="small", bbox=_PAPER)
+    usual, own = (_show_prediction(value, str(subject)) for value in (base, ends[0]))
+    panel.axvline(base, c="grey", ls=":", zorder=0, label=f"typical row: {usual}")
+    panel.axvline(ends[0], c="black", lw=0.8, zorder=0, label=f"this row: {own}")
+    panel.legend(
+        loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False, fontsize="small"
+    )
     panel.use_sticky_edges = False
     _finish(panel, labels, str(subject))
     return panel
+
+
+def _show_prediction(value: float, subject: str) -> str:
+    if subject.startswith("log-odds of"):
+        return f"{value:.2f} ({expit(value):.1%})"
+    return show_number(value, 4)
 
 
 def _explanation(source: Any, x: Any) -> Explanation:

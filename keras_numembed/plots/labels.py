@@ -53,7 +53,7 @@ def show_cell(cell: Any) -> str:
     if pd.isna(cell):
         return "missing"
     if isinstance(cell, float):
-        return f"{cell:.0f}" if cell.is_integer() and abs(cell) < 1e4 else show_number(cell, 5)
+        return show_number(cell, 4) if abs(cell) >= 1e4 else f"{cell:.5g}"  # A year has no comma.
     return str(cell).removesuffix(" 00:00:00")
 
 

@@ -27,11 +27,13 @@ class EarlyStopping(keras.callbacks.EarlyStopping):
     Args:
         monitor, patience: As in Keras. With a patience of None it never stops for lack of gain.
         mode: "min", "max", or "last" to count every epoch as the best so far.
+        margin: By how much a later epoch must beat the first.
     """
 
     best: float | None
 
-    def __init__(self, monitor: str, mode: str, patience: int | None) -> None:
+    def __init__(self, monitor: str, mode: str, patience: int | None, margin: float = 0.0) -> None:
+        self.margin = margin
         self.keeps_last = mode == "last"
         patience = sys.maxsize if patience is None else patience
         mode = "min" if self.keeps_last else mode
@@ -66,6 +68,8 @@ class EarlyStopping(keras.callbacks.EarlyStopping):
         if self.keeps_last or not self.has_best or (self.goes_by_loss and loss < self.best_loss):
             self.best = self.sign * math.inf
         self.best_loss = min(self.best_loss, loss)
+        if not self.has_best:
+            score -= self.sign * self.margin
         self.has_best = True
         super().on_epoch_end(epoch, {self.monitor: score})
 

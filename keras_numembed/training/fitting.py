@@ -35,7 +35,7 @@ def fit(split: Split, settings: Settings, deadline: float) -> History:
     factors = objective.class_factors(settings.class_weight, schema_of(model), training.rows)
     if validation and split.held_out is None:
         warn_if_in_other_units(model, training.rows, validation.rows, objective.outputs)
-    stopping = _early_stopping(objective, settings, has_validation=validation is not None)
+    stopping = _early_stopping(objective, settings, validation)
 
     # Adapt and compile.
     with unchanged_on_error(model):
@@ -82,16 +82,19 @@ def fit(split: Split, settings: Settings, deadline: float) -> History:
 
 
 def _early_stopping(
-    objective: Objective, settings: Settings, has_validation: bool
+    objective: Objective, settings: Settings, validation: RowSource | None
 ) -> EarlyStopping:
-    if not has_validation:
+    if validation is None:
         return EarlyStopping("loss", "last", None)
     monitor = settings.monitor or objective.monitor
     if objective.only_output and not settings.metrics and not settings.callbacks:
         names = ["loss", *(metric.name for metric in objective.metrics(None)[0])]
         check_choice("monitor", monitor, (*names, *(f"val_{name}" for name in names)))
     mode = direction_of(monitor, settings.mode, settings.metrics)
-    return EarlyStopping(monitor, mode, settings.patience)
+    has_log_loss = all(one.has_classes and one.loss is None for one in objective.outputs)
+    is_likelihood = has_log_loss and monitor == "val_loss"
+    margin = settings.min_evidence / len(validation) if is_likelihood else 0.0
+    return EarlyStopping(monitor, mode, settings.patience, margin)
 
 
 def _adapt(

@@ -103,7 +103,10 @@ def hold_out(
         groups: Each row's group, numbered in the order of appearance. None is divided.
     """
     if groups is not None and np.ptp(groups) == 0:
-        raise ValueError("`groups` must have two groups or more, to hold one out. Received: 1")
+        raise ValueError(
+            "`groups` must have two groups or more, to hold one out. A copy of a row counts in "
+            "that row's group. Received: 1"
+        )
     if seed is None:
         start = math.floor(len(rows) * (1 - fraction))
         if groups is None:

@@ -49,6 +49,7 @@ _FROM_THE_TABLE |= {"monotonic_cst", "embedding", "normalization"}
 _MAX_VALIDATED_ROWS = 24_000
 _TOKEN_WIDTH = 64
 _ROWS_FOR_FULL_RATE = 256
+_MIN_EVIDENCE = 2.0  # A few validation rows favour a model that has learned noise by up to this.
 _MIN_STEPS = 32
 _LITTLE_TIME = 30  # Seconds.
 _PASSES, _MORE_WITH_TIME = 40, 6
@@ -211,6 +212,7 @@ class Recipe:
             patience=max(epochs // 3, 1),
             monitor="val_loss",
             min_steps=_MIN_STEPS,
+            min_evidence=_MIN_EVIDENCE,
             callbacks=[CosineSchedule(epochs, end), *(given.pop("callbacks", None) or ())],
         )
         return fit(split, replace(settings, **given), deadline)

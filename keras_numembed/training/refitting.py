@@ -83,6 +83,8 @@ class Refit(keras.callbacks.Callback):
         epochs: int,
         end: float,
     ) -> bool:
+        if settings.verbose:
+            print(f"Repeating the fit on all {len(whole):,} rows")
         model.set_weights(self.initial_weights)
         for variable, value in zip(model.optimizer.variables, self.initial_state, strict=True):
             variable.assign(value)

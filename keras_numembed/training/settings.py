@@ -45,6 +45,8 @@ class Settings:
     verbose: int | str = 1
     min_steps: int = 0
     """Not one of `train`'s: the steps that run even if the time is up."""
+    min_evidence: float = 0.0
+    """Nor this: the validation log-likelihood by which a classifier must beat its first epoch."""
 
     def __post_init__(self) -> None:
         for name in ("batch_size", "steps_per_epoch", "epochs", "patience"):

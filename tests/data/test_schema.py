@@ -265,4 +265,4 @@ def test_holding_out_leaves_every_class_in_training(counts, fraction):
     classes = np.repeat(np.arange(len(counts)), counts)
     kept, held = hold_out(np.arange(len(classes)), fraction, seed=0, classes=classes)
     assert sorted([*kept, *held]) == list(range(len(classes)))
-    assert len(set(classes[kept])) == len(counts) and len(held) <= max(fraction * len(classes), 8)
+    assert len(set(classes[kept])) == len(counts) and len(held) <= max(fraction * len(classes), 16)

@@ -48,6 +48,12 @@ def test_given_validation_rows_are_learned_from_only_with_refit():
     assert score(False) < 0 and score(True) > 0.6
 
 
+def test_validation_rows_are_checked_before_a_refit_joins_them():
+    regressor = kne.NumEmbedRegressor(**SMALL | {"max_steps": 2}, refit=True)
+    with pytest.warns(kne.DriftWarning, match=r"Columns \[1\]"):
+        regressor.fit(X, Y, X_val=X * [1, 1000, 1], y_val=Y)
+
+
 def test_a_refit_repeats_the_fit_from_the_same_start():
     def trained(x, y, **options):
         model = kne.build_mlp(3, embedding=None, hidden_dims=[8], dropout=0)

@@ -184,6 +184,19 @@ def store_recipe(folder):
     }
 
 
+def store_own_model(folder):
+    """Stores a wrapped model of the public layers, compiled with `Muon`."""
+    y = np.tile(Y, 2)
+    schema = kne.Schema.infer(WIDE_FRAME, y)
+    layers = [kne.TableFeatures(schema), kne.TabM(1, hidden_dims=[4]), kne.TargetScaling()]
+    model = kne.TableModel.wrap(keras.Sequential(layers), schema)
+    kne.adapt(model, WIDE_FRAME, y)
+    model.compile(kne.Muon(total_steps=8), "mse")
+    model.fit(WIDE_FRAME, y, verbose=0)
+    model.save(folder / "wrapped.keras")
+    return model.predict_on_batch(WIDE_FRAME)[:4]
+
+
 def main():
     folder = HERE / kne.__version__
     folder.mkdir()
@@ -221,6 +234,7 @@ def main():
         folder / "table_embedding.keras"
     )
     predictions["table_embedding"] = values(embedding(WIDE_FRAME))[:4]
+    predictions["wrapped"] = store_own_model(folder)
 
     np.savez(folder / "predictions.npz", **predictions)
     np.savez(folder / "more_predictions.npz", **store_more(folder))

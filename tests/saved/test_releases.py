@@ -26,6 +26,14 @@ def folder(request):
     return request.param
 
 
+@pytest.fixture(autouse=True)
+def _one_release_where_models_compile(request):
+    """Every release is opened on PyTorch, which is ten times as quick at it."""
+    folder = getattr(request.node, "callspec", None) and request.node.callspec.params["folder"]
+    if folder and keras.backend.backend() != "torch" and folder.name != "0.2.0":
+        pytest.skip("opened on PyTorch")
+
+
 def assert_same(folder, name, found):
     stored = {**np.load(folder / "predictions.npz"), **np.load(folder / "more_predictions.npz")}
     np.testing.assert_allclose(found[:4], stored[name], atol=1e-5)
@@ -82,6 +90,14 @@ def test_a_half_done_search_of_the_recipe_resumes(folder, tmp_path):
     np.testing.assert_allclose(found, stored["half_recipe"], atol=1e-5)
     make.search_recipe(tuner)
     assert [trial.status for trial in tuner.oracle.trials.values()] == ["COMPLETED"] * 2
+
+
+@pytest.mark.parametrize("folder", RELEASES[3:], ids=lambda folder: folder.name)
+def test_a_wrapped_model_and_its_optimizer(folder):
+    model = keras.saving.load_model(folder / "wrapped.keras")
+    assert_same(folder, "wrapped", model.predict_on_batch(make.WIDE_FRAME))
+    assert (model.optimizer.total_steps, values(model.optimizer.iterations)) == (8, 4)
+    assert model.schema.typical_rows(3).shape == (3, model.schema.num_features)
 
 
 def test_weights_and_a_trained_model(folder):

@@ -1,7 +1,5 @@
 """Explanations, against exact Shapley values and known terms."""
 
-import itertools
-import math
 from dataclasses import replace
 
 import keras
@@ -11,6 +9,7 @@ import pytest
 from scipy.special import logit
 
 import keras_numembed as kne
+from benchmarks.explaining import exact_values
 from keras_numembed.models.explaining import shapley
 from tests.tables.shop import FRAME, NEW, PRICE, QUICK, SOLD, small
 
@@ -23,22 +22,6 @@ def model():
     model = small()
     kne.train(model, FRAME, PRICE, **QUICK)
     return model
-
-
-def exact_values(predict, rows, background):
-    """Shapley's formula, over every subset of the raw columns."""
-    names, worth = list(rows), {}
-    own = rows.loc[rows.index.repeat(len(background))].reset_index(drop=True)
-    other = pd.concat([background] * len(rows), ignore_index=True)
-    for flags in itertools.product([0, 1], repeat=len(names)):
-        mixed = pd.DataFrame({n: (own if f else other)[n] for n, f in zip(names, flags)})  # noqa: B905
-        worth[flags] = predict(mixed).reshape(len(rows), -1).mean(axis=1)
-    found = np.zeros(rows.shape)
-    for flags, column in itertools.product(worth, range(len(names))):
-        if not flags[column]:
-            gain = worth[(*flags[:column], 1, *flags[column + 1 :])] - worth[flags]
-            found[:, column] += gain / len(names) / math.comb(len(names) - 1, sum(flags))
-    return found
 
 
 @pytest.mark.parametrize("background", [FRAME[:5], FRAME[:60]], ids=["all starts", "some"])

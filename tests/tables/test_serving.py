@@ -22,6 +22,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::keras_numembed.DriftWarning")
 printed = {}
 exec(blocks(ROOT / "docs/serving.md")[1], printed)
 DAY, HOUR = pd.Timestamp("2024-04-01"), datetime.timedelta(hours=1)
+TOKYO = pd.Timestamp("2024-04-01 09:00", tz="Asia/Tokyo")
 # Each column's training cells, and then the odd ones that a server may get.
 CELLS = {
     "class": (
@@ -30,9 +31,14 @@ CELLS = {
     ),
     "from": ([0, 1, 2, 3], [False, True, 0.0, "1.0", "02", "+3", None, "new", np.nan]),
     "self": ([-1, 1, 2, np.nan], ["-1.0", -1.0, "2.00", "", "NA", pd.NA, 7]),
+    "twins": (["Yes", "yes", "007", "7", "x"], ["YES", "07", 7.0, b"Yes"]),
+    "day": (["14/02/2024", "15/02/2024", "never"], ["2024-02-14", datetime.date(2024, 2, 15)]),
     "flag": ([True, False], ["TRUE", "false", 0, 1.0, None]),
     "postcode": (["01234", "05678", "A1"], [1234, "5678.0", "a1", "Cafe\u0301"]),
-    "month": ([DAY, DAY + 720 * HOUR], ["2024-04-01", DAY.date(), "2024-05-01T00:00:00", None]),
+    "month": (
+        [DAY, DAY + 720 * HOUR],
+        ["2024-04-01", DAY.date(), "2024-05-01T00:00:00", TOKYO, None],
+    ),
     "size": ([1.5, 2, 30, None, -4], ["2.5", " 3 ", "NA", "?", 0, 1e30, np.inf, np.float32(7)]),
     "engine": (["1248 CC", "998 CC", "2000 CC"], ["1500 cc", "1400", 1300, None]),
     "when": (
@@ -90,7 +96,7 @@ def test_odd_records_of_every_kind_get_the_predictions_of_predict(format, tmp_pa
     for name, cell in [("size", "many"), ("when", "01/02/2024"), ("wait", 5), ("engine", "2 l")]:
         with pytest.raises(ValueError, match=f"Cannot read '{name}'"):
             printed["to_inputs"]([{**records[0], name: cell}], description)
-    with pytest.raises(ValueError, match="Cannot read 'class'"):
+    with pytest.raises(ValueError, match="lacks 'class'. Give None"):
         printed["to_inputs"]([{}], description)
 
 

@@ -3,7 +3,7 @@
 import keras
 import numpy as np
 import pytest
-from sklearn.metrics import r2_score
+from sklearn.metrics import log_loss, r2_score
 
 import keras_numembed as kne
 from tests.tables.shop import FRAME, NEW, NEW_PRICE, NEW_SOLD, PRICE, QUICK, SOLD
@@ -17,9 +17,9 @@ def features(schema=SCHEMA):
 
 
 class Subclassed(keras.Model):
-    def __init__(self, **kwargs):
+    def __init__(self, activation="softmax", **kwargs):
         super().__init__(**kwargs)
-        self.features, self.head = features(), keras.layers.Dense(2, activation="softmax")
+        self.features, self.head = features(), keras.layers.Dense(2, activation=activation)
 
     def call(self, x, training=None):
         return self.head(self.features(x))
@@ -113,3 +113,30 @@ def test_other_mistakes_name_their_cure():
     dataset = tf.data.Dataset.from_tensor_slices({"a": [1.0, 2.0]}).batch(2)
     with pytest.raises(ValueError, match="before making a dataset"):
         dataset.map(kne.Schema.infer({"a": [1, 2]}).transform)
+
+
+def test_labels_follow_the_compiled_loss_and_weights_may_cover_one_output():
+    y = {"sold": SOLD, "price": PRICE}
+    table = keras.Input((SCHEMA.num_features,))
+    x = features()(table)
+    outputs = {"sold": keras.layers.Dense(2, "softmax")(x), "price": keras.layers.Dense(1)(x)}
+    model = kne.TableModel.wrap(keras.Model({"t": table}, outputs), kne.Schema.infer(FRAME, y))
+    kne.adapt(model, FRAME, y)
+    model.compile("sgd", {"sold": "categorical_crossentropy", "price": "mse"})
+    found = model.test_on_batch({"t": FRAME}, y, {"price": np.full(512, 2)}, return_dict=True)
+    predicted = model.predict(FRAME, verbose=0)
+    assert found["sold_loss"] == pytest.approx(log_loss(SOLD, predicted["sold"]), rel=1e-3)
+    assert found["price_loss"] == pytest.approx(
+        2 * np.mean((predicted["price"].T - PRICE) ** 2), 1e-3
+    )
+
+
+def test_logits_of_a_subclassed_model_are_explained_only_if_its_loss_says_so():
+    own = Subclassed(activation=None)
+    model = kne.TableModel.wrap(own, SCHEMA)
+    kne.adapt(model, FRAME, SOLD)
+    with pytest.raises(ValueError, match="from_logits=True"):
+        kne.explain(model, NEW[:3])
+    model.compile("sgd", keras.losses.SparseCategoricalCrossentropy(from_logits=True))
+    found, expected = kne.explain(model, NEW[:3]), np.diff(model.predict(NEW[:3], verbose=0))
+    np.testing.assert_allclose(found.values.sum(1) + found.base_values, expected[:, 0], atol=1e-4)

@@ -72,7 +72,7 @@ def test_groups_that_cannot_be_meant_are_refused(groups, options, message):
 def test_each_set_of_bins_is_found_once(monkeypatch):
     calls, find_edges = [], binned.find_edges
     monkeypatch.setattr(binned, "find_edges", lambda *given: calls.append(1) or find_edges(*given))
-    monkeypatch.setattr(kne.training.protocol, "fit", lambda *_: keras.callbacks.History())
+    monkeypatch.setattr(kne.training.fitting, "run_epochs", lambda *_: keras.callbacks.History())
     searched, edges = hypermodel(embedding="T-LR"), []
     for bins, y in ((4, Y), (4, Y), (5, Y), (4, Y[::-1])):
         hp = narrow()

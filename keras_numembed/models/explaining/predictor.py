@@ -24,10 +24,18 @@ from keras_numembed.models.inputs import (
     read_inputs,
     symbolic_inputs,
 )
-from keras_numembed.models.outputs import describe_outputs, output_structure, task_of, unpack
+from keras_numembed.models.outputs import (
+    describe_outputs,
+    output_structure,
+    task_of,
+    unpack,
+    with_compiled_link,
+)
 from keras_numembed.models.table_model import TableModel
 from keras_numembed.models.wrapping import as_graph
 
+SEVERAL_VALUES = "…"
+"""Stands for an input such as an image, among a row's cells."""
 _TINY = 1e-30
 _BELOW_ONE = 2.0**-25  # Half of float32's last step.
 
@@ -76,7 +84,7 @@ class Predictor:
 
     def cells(self, table: Any, rows: Rows) -> np.ndarray:
         """Returns (rows, columns) values for people to read: floats, or objects if need be."""
-        cells = np.full((len(rows), len(self.names)), None, object)
+        cells = np.full((len(rows), len(self.names)), SEVERAL_VALUES, object)
         for part, owners in zip(rows.x, self.owners, strict=True):
             if part.size == len(part) * len(owners):
                 cells[:, owners] = part.reshape(len(part), -1)
@@ -148,7 +156,7 @@ class Predictor:
         task = target.task if target else task_of(output)
         if task in ("binary", "multiclass") and output.link != "sigmoid":
             task = "multiclass" if output.units > 1 else "binary"
-        return replace(output, task=task or "regression")
+        return replace(with_compiled_link(self.model, output), task=task or "regression")
 
     def _labels(self, output: Output) -> list[str]:
         target = self.schema.targets.get(output.name) if self.schema else None
@@ -175,6 +183,11 @@ class Predictor:
 def _additive(output: Output, values: np.ndarray) -> np.ndarray:
     if output.task == "regression":
         return values
+    if not output.gives_logits and (values.min() < 0 or values.max() > 1 + 1e-3):
+        raise ValueError(
+            "A classifier must give probabilities, or else be compiled with a loss that has "
+            f"`from_logits=True`. Received: outputs from {values.min():.3g} to {values.max():.3g}"
+        )
     if output.task == "multiclass":
         logs = log_softmax(values, 1) if output.gives_logits else np.log(np.maximum(values, _TINY))
         return np.diff(logs) if output.units == 2 else logs - logs.mean(axis=1, keepdims=True)
@@ -199,8 +212,8 @@ def _readable(encoding: Quantity | Vocabulary, column: Column) -> np.ndarray:
         return values
     convert = pd.to_datetime if encoding.kind == "date" else pd.to_timedelta
     times = pd.Series(convert(values, unit="s", errors="coerce")).dt.round("us")
-    if column.dtype_zone:
-        times = times.dt.tz_localize("UTC").dt.tz_convert(column.dtype_zone)
+    if encoding.kind == "date" and column.zone:
+        times = times.dt.tz_localize("UTC").dt.tz_convert(column.dtype_zone or "UTC")
     return times.to_numpy(object)
 
 

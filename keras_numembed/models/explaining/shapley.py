@@ -58,7 +58,7 @@ def _walk_all(
     predictor: Predictor, tables: list[Rows], starts: Rows, orders: np.ndarray
 ) -> Iterator[np.ndarray]:
     at_starts = predictor(starts)
-    size = max(_STEPS_AT_ONCE // orders.size, 1)
+    size = max(min(_STEPS_AT_ONCE // orders.size, _CELLS_AT_ONCE // _cells(starts)), 1)
     for table in tables:
         for first in range(0, len(table), size):
             rows = table.take(slice(first, first + size))
@@ -76,7 +76,7 @@ def _walk(
     is_last = moves.cumsum(axis=2)[row, path, step] == moves.sum(axis=2)[row, path]
     after = predictor(rows)[row]
     inner = np.flatnonzero(~is_last)
-    size = max(_CELLS_AT_ONCE // orders.shape[1], 1)
+    size = max(_CELLS_AT_ONCE * len(starts) // _cells(starts), 1)
     for chosen in np.split(inner, range(size, len(inner), size)) if len(inner) else ():
         is_swapped = ranks[path[chosen]] <= step[chosen, None]
         mixed = predictor.mix(rows.take(row[chosen]), starts.take(path[chosen]), is_swapped)
@@ -87,3 +87,7 @@ def _walk(
     values = np.zeros((len(rows), orders.shape[1], at_starts.shape[1]))
     np.add.at(values, (row, orders[path, step]), after - before)
     return values / len(orders)
+
+
+def _cells(rows: Rows) -> int:
+    return sum(part.size for part in rows.x)

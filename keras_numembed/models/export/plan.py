@@ -17,7 +17,7 @@ from keras_numembed.data.cells import MISSING_TEXT
 from keras_numembed.data.quantities import Quantity
 from keras_numembed.layers.output import Output
 from keras_numembed.models.inputs import named_inputs
-from keras_numembed.models.outputs import describe_outputs, task_of, unpack
+from keras_numembed.models.outputs import describe_outputs, task_of, unpack, with_compiled_link
 
 DESCRIPTION_VERSION = 1
 _TIME_UNITS = {"date": "seconds since 1970-01-01 UTC", "duration": "seconds"}
@@ -68,7 +68,7 @@ class Plan:
     @classmethod
     def of(cls, model: Any, levels: Any, ending: Ending | None = None) -> "Plan":
         """Plans what `predict` or `predict_quantiles` does, or else an estimator's `ending`."""
-        outputs = describe_outputs(model)
+        outputs = [with_compiled_link(model, output) for output in describe_outputs(model)]
         endings = [
             ending or (Ending(*output.readout.decoding(levels)) if output.readout else Ending())
             for output in outputs
@@ -123,7 +123,7 @@ class Plan:
             **description,
             "classes": target.classes,
             "class_of_each_column": target.classes[-width:],
-            "gives_logits": output.link == "linear",
+            "gives_logits": output.link and output.link == "linear",
         }
 
     def graph(self) -> keras.Model:
@@ -141,5 +141,6 @@ def _describe_input(name: str, own: Input) -> dict[str, Any]:
         return {**description, "kind": "tensor", "shape": [None, *own.shape]}
     description["kind"] = own.column.kind
     if isinstance(own.column, Vocabulary):
-        return {**description, "levels": own.column.readable_levels()}
+        levels, ambiguous = own.column.readable_levels(), own.column.ambiguous_spellings()
+        return {**description, "levels": levels, "ambiguous_spellings": ambiguous}
     return {**description, "unit": _TIME_UNITS.get(own.column.kind, own.column.unit)}
