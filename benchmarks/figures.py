@@ -11,6 +11,8 @@ import matplotlib.pyplot as plt
 import pandas as pd
 from matplotlib.ticker import PercentFormatter
 
+import keras_numembed as kne
+from benchmarks import peers
 from benchmarks.estimators import mean_score
 from benchmarks.records import RESULTS, read_records
 from benchmarks.runs import make_parser
@@ -63,8 +65,19 @@ def search_over_time() -> None:
     plt.savefig(DOCS / "search.png", dpi=100)
 
 
+def one_loan(folder: Path) -> None:
+    """The reasons for the first test row of hmeq that defaulted."""
+    data = kne.datasets.load("hmeq", folder, as_frame=True)
+    train, val = ((x, y.map({0: "repaid", 1: "unpaid"})) for x, y in (data.train, data.val))
+    classifier = peers.fit("ours", data.task, train, val)
+    x, y = data.test
+    kne.plots.plot_explanation(classifier, x[y == 1][:1], max_columns=7)
+    plt.savefig(DOCS / "explanation.png", dpi=100)
+
+
 if __name__ == "__main__":
     folder = make_parser(__doc__, "estimators").parse_args().data
     against_catboost(json.loads((folder / "index.json").read_bytes()))
+    one_loan(folder)
     if read_records(RESULTS / "search.jsonl"):
         search_over_time()

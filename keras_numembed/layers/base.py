@@ -244,7 +244,7 @@ class FeatureLayer(BaseLayer):
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return (*input_shape, self.width)
 
-    def compute_output_spec(self, inputs: Tensor) -> keras.KerasTensor:
+    def compute_output_spec(self, inputs: Tensor, training: bool = False) -> keras.KerasTensor:
         return keras.KerasTensor(self.compute_output_shape(inputs.shape), self.output_dtype)
 
     def add_float32_weight(
