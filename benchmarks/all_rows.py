@@ -1,6 +1,6 @@
 """Learning from every row: small tables, groups, later rows, intervals and oversampling.
 
-    python -m benchmarks.all_rows [--only small groups later intervals copies]
+    python -m benchmarks.all_rows [--only small groups later small_intervals intervals copies]
 
 The data folder needs `everyday.json` beside `index.json`. It is an index of the same form, whose
 tables have test rows that are later (`time`) or of new groups (`group`). Every score is on the
@@ -135,10 +135,10 @@ JOBS = {
     "small": Job(score_and_time, "concrete credit_g vehicle saratoga cnae9 hmeq", seeds=3),
     "groups": Job(score_with_groups, "storms nls_wages"),
     "later": Job(score_later_rows, "births tx_sales computers maize"),
+    "small_intervals": Job(score_intervals, "concrete saratoga", seeds=3),
     "intervals": Job(
         score_intervals,
-        "concrete saratoga storms nls_wages california california_messy house king_county "
-        "diamonds flights",
+        "storms nls_wages california california_messy house king_county diamonds flights",
     ),
     "copies": Job(score_copies, "churn"),
 }

@@ -196,7 +196,9 @@ class Recipe:
             split = split._replace(validation=validation.take(order[:_MAX_VALIDATED_ROWS]))
         model, rows = split.training.reader.model, len(split.training)
         end = split.first_deadline(deadline)
-        steps = self.steps_for(model, rows)
+        groups = split.training.rows.groups
+        group_size = 1.0 if groups is None else len(groups) / len(np.unique(groups))
+        steps = self.steps_for(model, rows, group_size)
         steps_per_epoch = given.pop("steps_per_epoch", None) or epoch_length(steps, end)
         epochs = given.pop("epochs", None) or max(steps // steps_per_epoch, 1)
         with device_scope(model):
@@ -238,12 +240,13 @@ class Recipe:
         own = min(12 * self._batch_size(rows) / rows, 0.4)
         return own if self.weight_decay is None else self.weight_decay
 
-    def steps_for(self, model: keras.Model, rows: int) -> int:
+    def steps_for(self, model: keras.Model, rows: int, group_size: float = 1.0) -> int:
         """Returns the length of the schedule, which the clock may shorten."""
         if self.max_steps is not None:
             return self.max_steps
         preset, size = PRESETS[self.preset], self._batch_size(rows)
-        useful = max(_PASSES * rows / size, 384)
+        passes = _PASSES / min(group_size, 4)  # One pass shows the model each group several times.
+        useful = max(passes * rows / size, 384)
         if self.time_limit:
             return int(useful * (_MORE_WITH_TIME if rows >= 10_000 else 1))
         affordable = preset.max_products / (size * multiplies_per_row(model))
