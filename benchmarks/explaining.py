@@ -82,9 +82,13 @@ def accuracy(data: Any) -> dict[str, float]:
     """Compares with the exact values for 40 rows and a background of 50."""
     train, val, (x, _) = ((x.iloc[:, -8:], y) for x, y in (data.train, data.val, data.test))
     ours, background = peers.fit("ours", data.task, train, val), train[0][:50]
-    exact = exact_values(lambda rows: logit(ours.predict_proba(rows)[:, 1]), x[:40], background)
+
+    def log_odds(rows: pd.DataFrame) -> np.ndarray:
+        return logit(ours.predict_proba(rows)[:, 1].clip(1e-30, 1 - 2**-25))  # float32 reaches 1.
+
+    exact = exact_values(log_odds, x[:40], background)
     found = kne.explain(ours, x[:40], background=background, verbose=0).values
-    return {"correlation": np.corrcoef(found.ravel(), exact.ravel())[0, 1]}
+    return {"correlation": float(np.corrcoef(found.ravel(), exact.ravel())[0, 1])}
 
 
 def run(job: Callable[[Any], dict[str, float]], folder: Path) -> dict[str, float]:

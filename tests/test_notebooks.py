@@ -17,7 +17,6 @@ HOUSING = "MedInc HouseAge AveRooms AveBedrms Population AveOccup Latitude Longi
 COLUMNS = {
     "california": (HOUSING, ""),
     "adult": ("age education-num capital-gain capital-loss", "education occupation"),
-    "house": ("P1 P5p1 P6p2", ""),
     "gesture": ("X1 X2", ""),
 }
 

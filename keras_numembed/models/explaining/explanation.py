@@ -58,7 +58,7 @@ def explain(
             `TableFeatures` or a `TableEmbedding` also takes the raw table.
         background: The rows to compare with, of which up to 1,000 are used. By default they are
             made up from the schema's summary of each training column.
-        num_paths: The orders of the columns to average over: by default 24, and down to 8 on a
+        num_paths: The orders of the columns to average over: by default 20, and down to 8 on a
             very wide table. Four times as many halve the error.
         verbose: Whether work that lasts over 3 seconds gets a progress bar.
 

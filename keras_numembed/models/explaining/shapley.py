@@ -24,7 +24,7 @@ _QUIET_SECONDS = 3
 
 def default_num_paths(num_columns: int) -> int:
     """A path takes one prediction for each column, so a very wide table gets fewer."""
-    return int(np.clip(2048 // num_columns * 2, 8, 24))
+    return int(np.clip(2048 // num_columns * 2, 8, 20))
 
 
 def shapley_values(
