@@ -8,6 +8,8 @@ ON_EVERY_BACKEND := tests/test_internals.py tests/layers tests/plain tests/train
 # These fit hundreds of small models, which only PyTorch does without compiling each.
 MANY_FITS := tests/estimators tests/objectives tests/tuning/test_searches.py tests/benchmarks \
 	tests/test_notebooks.py
+# It starts a cluster to see whether Keras still fails on one, which only a new Keras can change.
+WORKERS := tests/training/test_devices.py::test_several_workers_fail_in_keras_itself_or_else_train_one_model
 COLAB := keras==3.13.2 "tensorflow==2.21.*" scikit-learn==1.6.1
 # Compiling every module on installing takes minutes; compiling those used, once, does not.
 INSTALL := -m pip install -q --no-compile
@@ -17,13 +19,13 @@ export KERAS_NUMEMBED_DATA := $(abspath $(KERAS_NUMEMBED_DATA))
 endif
 export TF_CPP_MIN_LOG_LEVEL ?= 2
 
-.PHONY: demo test lint check-device check-colab
+.PHONY: demo test lint check-device check-workers check-colab
 
 demo: .venv/.installed
 	$(BIN)/python examples/quickstart.py $(DATASET)
 
 test: lint
-	KERAS_BACKEND=tensorflow $(PYTEST) $(addprefix --ignore ,$(MANY_FITS))
+	KERAS_BACKEND=tensorflow $(PYTEST) $(addprefix --ignore ,$(MANY_FITS)) --deselect $(WORKERS)
 	KERAS_BACKEND=jax $(PYTEST) $(ON_EVERY_BACKEND)
 	KERAS_BACKEND=torch $(PYTEST) $(ON_EVERY_BACKEND) $(MANY_FITS)
 
@@ -31,6 +33,9 @@ lint: .venv/.installed-dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+
+check-workers: .venv/.installed-dev
+	KERAS_BACKEND=tensorflow $(PYTEST) $(WORKERS)
 
 check-device: .venv/.installed-dev
 	$(BIN)/python -m benchmarks.check_device --require-gpu

@@ -22,6 +22,8 @@ from keras_numembed.training.settings import Settings
 from keras_numembed.training.sources import RowSource
 from keras_numembed.training.validation_units import warn_if_in_other_units
 
+_FEW_ROWS = 40
+
 
 def fit(split: Split, settings: Settings, deadline: float) -> History:
     """Trains the model that the rows were read for, until `time.monotonic()` is `deadline`."""
@@ -93,7 +95,8 @@ def _early_stopping(
     mode = direction_of(monitor, settings.mode, settings.metrics)
     has_log_loss = all(one.has_classes and one.loss is None for one in objective.outputs)
     is_likelihood = has_log_loss and monitor == "val_loss"
-    margin = settings.min_evidence / len(validation) if is_likelihood else 0.0
+    needs_evidence = is_likelihood and len(validation) < _FEW_ROWS
+    margin = settings.min_evidence / len(validation) if needs_evidence else 0.0
     return EarlyStopping(monitor, mode, settings.patience, margin)
 
 

@@ -46,7 +46,7 @@ class Settings:
     min_steps: int = 0
     """Not one of `train`'s: the steps that run even if the time is up."""
     min_evidence: float = 0.0
-    """Nor this: the validation log-likelihood by which a classifier must beat its first epoch."""
+    """Nor this: the log-likelihood by which few validation rows must favour a later epoch."""
 
     def __post_init__(self) -> None:
         for name in ("batch_size", "steps_per_epoch", "epochs", "patience"):
