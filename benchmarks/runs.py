@@ -23,7 +23,9 @@ def make_parser(description: str | None, name: str) -> argparse.ArgumentParser:
 def run_once(output: Path, key: dict[str, Any], function: Callable[..., Any], *given: Any) -> None:
     """Stores what the function returns, unless the file has a record with this key."""
     if not is_stored(output, key):
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        context = multiprocessing.get_context("forkserver")
+        context.set_forkserver_preload(["keras_numembed"])  # Importing outlasts a small fit.
+        with ProcessPoolExecutor(1, context) as pool:
             record = key | pool.submit(function, *given).result()
         append_record(output, record | environment())
         print(record, flush=True)

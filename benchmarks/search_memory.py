@@ -1,6 +1,8 @@
 """Measures how resident memory grows over many small trials, each of a new shape.
 
-KERAS_BACKEND=jax python -m benchmarks.search_memory [--trials 30] [--xla]
+KERAS_BACKEND=jax python -m benchmarks.search_memory [--trials 100] [--xla]
+
+The process that runs the trials, if there is one, counts too.
 """
 
 import argparse
@@ -9,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import keras_tuner
+import numpy as np
 import psutil
 
 import keras_numembed as kne
@@ -19,7 +22,7 @@ BASELINE_TRIAL = 5
 
 def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trials", type=int, default=30)
+    parser.add_argument("--trials", type=int, default=100)
     parser.add_argument("--xla", action="store_true", help="on TensorFlow, as it is on a GPU")
     parser.add_argument("--output", type=Path, help="a file for the record")
     arguments = parser.parse_args(argv)
@@ -30,7 +33,8 @@ def main(argv: list[str] | None = None) -> None:
     class Tuner(kne.tuning.TPETuner):
         def on_trial_end(self, trial: Any) -> None:
             super().on_trial_end(trial)
-            megabytes.append(psutil.Process().memory_info().rss // 2**20)
+            family = [psutil.Process(), *psutil.Process().children(recursive=True)]
+            megabytes.append(sum(one.memory_info().rss for one in family) // 2**20)
             print(f"trial {len(megabytes)}: {trial.status}, {megabytes[-1]} MB", flush=True)
 
     data = kne.datasets.load("synthetic")
@@ -45,11 +49,14 @@ def main(argv: list[str] | None = None) -> None:
         )
         options = {"epochs": 2, "jit_compile": arguments.xla or "auto", "verbose": 0}
         tuner.search(*train, validation_data=validation, **options)
-    growth = max(megabytes[BASELINE_TRIAL:]) / megabytes[BASELINE_TRIAL - 1] - 1
+    later = megabytes[BASELINE_TRIAL - 1 :]
+    growth = round(float(np.polyfit(range(len(later)), later, 1)[0]), 2)
     replace_records(
-        arguments.output, {"xla": arguments.xla}, [{"megabytes": megabytes, "growth": growth}]
+        arguments.output,
+        {"xla": arguments.xla},
+        [{"megabytes": megabytes, "megabytes_a_trial": growth}],
     )
-    print(f"Greatest growth after trial {BASELINE_TRIAL}: {growth:.1%} (target: under 20%)")
+    print(f"Growth after trial {BASELINE_TRIAL}: {growth} MB a trial (target: under 2)")
 
 
 if __name__ == "__main__":

@@ -56,7 +56,7 @@ from keras_numembed.training.recipe import Recipe
 if TYPE_CHECKING:
     from keras_numembed import datasets, plots, tuning
 
-__version__ = "0.3.0.dev0"
+__version__ = "0.3.0"
 
 legacy.alias_old_modules()
 

@@ -34,6 +34,11 @@ def source_of(tensor: Tensor) -> Source:
     return Source(operation, operation._inbound_nodes[node].input_tensors, index)
 
 
+def maker_of(tensor: Tensor) -> Any:
+    """Returns the layer that made a symbolic tensor, or None for any other tensor."""
+    return tensor._keras_history.operation if hasattr(tensor, "_keras_history") else None
+
+
 def link_of_operation(operation: Any) -> str | None:
     """`keras.ops.sigmoid` and `softmax` show in a graph only as instances of private classes."""
     from keras.src.ops import nn

@@ -1,20 +1,18 @@
-"""The target's mean in each category, or pair of categories, with and without each fold."""
-
-import itertools
-from collections.abc import Sequence
+"""The target's mean in each category, or cross of categories, with and without each fold."""
 
 import numpy as np
 
-from keras_numembed.binning.folds import NUM_FOLDS, Folds, random_folds
+from keras_numembed.binning.folds import NUM_FOLDS, Folds
 from keras_numembed.binning.impurity import tree_targets
 from keras_numembed.data.rows import Rows
 
 ALL_ROWS = NUM_FOLDS
 """The fold number that leaves no row out."""
-_MAX_PAIRED_COLUMNS = 12
-_MIN_GAIN = 12  # In units of what a useless term gains by chance.
+MAX_TARGETS = 6
+"""How many classes, or columns of y, get a mean."""
 _MIN_DEVIATIONS = 3  # Levels whose means differ by less are taken to differ by chance.
 _KEY_BITS = 32
+_KEY_OFFSET = 2**26  # An unknown level is negative.
 
 
 def summarize_target(rows: Rows, task: str | None, count: int) -> np.ndarray:
@@ -28,15 +26,15 @@ def summarize_target(rows: Rows, task: str | None, count: int) -> np.ndarray:
     return summary
 
 
-def keys_of(codes: np.ndarray, term: Sequence[int]) -> np.ndarray:
-    """Returns one integer a row for its category in a column, or its pair in two."""
-    first, second = (codes[:, index].astype(np.int64) + 1 for index in (term[0], term[-1]))
+def join_keys(halves: np.ndarray) -> np.ndarray:
+    """Returns one integer for each row's two, which sorts as they do."""
+    first, second = (halves.astype(np.int64) + _KEY_OFFSET).T
     return first << _KEY_BITS | second
 
 
 def split_keys(keys: np.ndarray) -> np.ndarray:
-    """Returns the two codes of each key."""
-    return np.stack([keys >> _KEY_BITS, keys & (2**_KEY_BITS - 1)], axis=1) - 1
+    """Returns the two halves of each key."""
+    return np.stack([keys >> _KEY_BITS, keys & (2**_KEY_BITS - 1)], axis=1) - _KEY_OFFSET
 
 
 class LevelMeans:
@@ -86,7 +84,7 @@ class LevelMeans:
             counts[:NUM_FOLDS, is_repeated] = counts[ALL_ROWS, is_repeated]
         # Useless counts would only help to memorise rows. And what no training row gets to see,
         # as when each level is one group, a prediction must not see either.
-        is_known = (distinct >> _KEY_BITS > 0)[places]
+        is_known = (split_keys(distinct)[:, 0] >= 0)[places]
         in_table = np.isin(places, kept) & is_known
         seen = counts[folds.numbers[in_table], kept.searchsorted(places[in_table])]
         if np.isinf(prior_rows).all() or not np.any(seen > 1e-6):
@@ -98,39 +96,6 @@ class LevelMeans:
         """Returns each key's values without its row's fold. An unknown key gives zeros."""
         places = self.keys.searchsorted(keys).clip(max=len(self.keys) - 1)
         return self.values[folds, places] * (self.keys[places] == keys)[:, None]
-
-
-def choose_pairs(
-    codes: np.ndarray, targets: np.ndarray, weight: np.ndarray | None, count: int, capacity: int
-) -> list[tuple[int, int]]:
-    """Picks, one by one, the pairs of columns that explain most of what the others leave."""
-    scale = np.ones((len(codes), 1)) if weight is None else np.sqrt(weight / weight.mean())[:, None]
-    folds = random_folds(len(codes))
-
-    def means(term: Sequence[int]) -> np.ndarray:
-        keys = keys_of(codes, term)
-        table = LevelMeans(keys, targets, weight, folds, capacity)
-        return table.look_up(keys, folds.numbers)[:, :-1]
-
-    columns = range(codes.shape[1])
-    widest = sorted(columns, key=lambda index: -codes[:, index].max())[:_MAX_PAIRED_COLUMNS]
-    candidates = {pair: means(pair) * scale for pair in itertools.combinations(sorted(widest), 2)}
-    basis = np.linalg.qr(np.hstack([scale, *(means([index]) * scale for index in columns)]))[0]
-    chosen: list[tuple[int, int]] = []
-    while candidates and len(chosen) < count:
-        left = targets * scale - basis @ (basis.T @ (targets * scale))
-        fresh = {pair: one - basis @ (basis.T @ one) for pair, one in candidates.items()}
-        gains = {
-            pair: np.sum((one * left).sum(axis=0).clip(0) ** 2 / ((one**2).sum(axis=0) + 1e-6))
-            for pair, one in fresh.items()
-        }
-        best = max(gains, key=gains.__getitem__)
-        if gains[best] <= _MIN_GAIN * np.mean(left**2) * np.sqrt(targets.shape[1]):
-            break
-        chosen.append(best)
-        del candidates[best]
-        basis = np.hstack([basis, np.linalg.qr(fresh[best])[0]])
-    return chosen
 
 
 def levels_differ(codes: np.ndarray, targets: np.ndarray, weight: np.ndarray | None) -> bool:

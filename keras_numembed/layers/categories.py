@@ -4,6 +4,7 @@ import math
 
 import keras
 
+from keras_numembed.binning.level_means import MAX_TARGETS
 from keras_numembed.layers.base import Tensor
 from keras_numembed.layers.blocks.categorical_encoding import CategoricalEncoding
 from keras_numembed.layers.blocks.category_vectors import CategoryVectors
@@ -16,7 +17,9 @@ Parts = list[tuple[Tensor, list[int]]]
 
 _MAX_ONE_HOT, _VECTOR_WIDTH = 32, 8
 _MIN_ENCODED_LEVELS = 12
-_MAX_TARGETS, _MAX_PAIRS, _MAX_CAPACITY, _ENCODING_WIDTH = 6, 8, 65_536, 4
+_MAX_CROSSES = 8
+_MAX_CAPACITY = 65_536
+_ENCODING_WIDTH = 4
 
 
 def encode(codes: Tensor, cardinalities: list[int], allows_vectors: bool, is_gated: bool) -> Parts:
@@ -52,8 +55,8 @@ def encode_by_target(
     x = TargetEncoding(
         list(chosen),
         cardinalities=counts,
-        num_targets=min(outputs, _MAX_TARGETS),
-        num_pairs=min(math.comb(len(counts), 2), _MAX_PAIRS),
+        num_targets=min(outputs, MAX_TARGETS),
+        num_pairs=min(math.comb(len(counts), 2), _MAX_CROSSES),
         capacity=min(cells, rows or cells, _MAX_CAPACITY),
         name="target_encoding",
     )(x)

@@ -13,12 +13,15 @@ from keras_numembed.internals import sublayers
 from keras_numembed.layers import categories, choices
 from keras_numembed.layers.base import FeatureLayer, Tensor
 from keras_numembed.layers.binned import BinnedLayer
+from keras_numembed.layers.blocks.relevance import RelevanceScaling
 from keras_numembed.layers.blocks.robust_scaling import RobustScaling
 from keras_numembed.layers.blocks.selection import Selection
 from keras_numembed.layers.choices import EmbeddingChoice, LayerChoice
 from keras_numembed.layers.constraints import check_order_is_kept, read_constraints
 
 _CONSTRAINED_EMBEDDING = "Q-L"
+_WIDE_FROM = 50  # Numbers.
+_MAX_ROWS_FOR_RELEVANCE = 20_000
 
 
 class Layout(NamedTuple):
@@ -99,14 +102,17 @@ class TableInputs:
         *,
         linear_term: bool,
         num_targets: int,
+        relevance: bool = False,
     ) -> tuple[Tensor, Layout]:
         """Returns one vector a row: the flattened embeddings, the categories, and the extras.
 
         With `num_targets` above 0, the extras include statistics of that many target columns.
+        With `relevance` and the linear term, a wide table of few rows ends in `RelevanceScaling`.
         """
         tensors: list[Tensor] = []
         widths: list[int] = []
         signs: list[int] = []
+        rows = self.schema.num_rows if self.schema else 0
 
         def add(x: Tensor, own_widths: list[int], own_signs: Sequence[int] = ()) -> None:
             tensors.append(x)
@@ -122,11 +128,11 @@ class TableInputs:
             has_schema, is_gated = self.schema is not None, num_targets > 0
             for part in categories.encode(self.codes, self.cardinalities, has_schema, is_gated):
                 add(*part)
+        linear_start = sum(widths)
         if linear_term and self.numerical:
             scaled = RobustScaling(name="linear_term")(self.numbers)
             add(scaled, [1] * scaled.shape[1], self._feature_signs())
         if num_targets and self.categorical:
-            rows = self.schema.num_rows if self.schema else 0
             for part in categories.encode_by_target(
                 self.codes, self.numbers, self.cardinalities, num_targets, rows
             ):
@@ -139,7 +145,20 @@ class TableInputs:
         )
         if len(tensors) == 1:
             return tensors[0], layout
-        return keras.layers.Concatenate(name="features")(tensors), layout
+        x = keras.layers.Concatenate(name="features")(tensors)
+        is_wide = len(self.numerical) >= _WIDE_FROM and 0 < rows <= _MAX_ROWS_FOR_RELEVANCE
+        if relevance and linear_term and is_wide:
+            x = self._relevance(tensors[0].shape[1], linear_start, x.shape[1])(x)
+        return x, layout
+
+    def _relevance(self, embedded: int, linear_start: int, width: int) -> RelevanceScaling:
+        """The vector starts with `embedded` entries, as many for each number."""
+        count = len(self.numerical)
+        positions = range(linear_start, linear_start + count)
+        owners = np.full(width, -1)
+        owners[:embedded] = np.arange(embedded) * count // embedded
+        owners[positions] = range(count)
+        return RelevanceScaling(owners.tolist(), positions=positions, name="relevance")
 
     def _widths_of(self, vectors: Tensor) -> list[int]:
         if len(vectors.shape) > 2:

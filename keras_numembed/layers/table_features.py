@@ -42,7 +42,7 @@ class TableFeatures(TableLayer):
         num_bins: Those of the piecewise linear embedding. By default from 12 to 48, by the rows.
         sigma, fine_sigma: The initial frequencies' deviation in the smooth periodic embedding, and
             in the fine one, for features along which y has fine detail. None leaves one out.
-        linear_term, target_encoding: As in `build_mlp`.
+        linear_term, target_encoding, relevance: As in `build_mlp` and `build_tabm`.
         monotonic_cst: As in `build_mlp`. It holds if `TabM` follows, and is given `layout`.
 
     Attributes:
@@ -71,6 +71,7 @@ class TableFeatures(TableLayer):
         fine_sigma: float | None = recipe_embedding.FINE_SIGMA,
         linear_term: bool = True,
         target_encoding: bool = True,
+        relevance: bool = True,
         monotonic_cst: Any = None,
         **kwargs: Any,
     ) -> None:
@@ -82,6 +83,7 @@ class TableFeatures(TableLayer):
         self.fine_sigma = None if fine_sigma is None else check_float("fine_sigma", fine_sigma)
         self.linear_term = bool(linear_term)
         self.target_encoding = bool(target_encoding)
+        self.relevance = bool(relevance)
         target_columns = sum(target.output_dim for target in schema.targets.values()) or 1
 
         with default_dtype_policy(self.dtype_policy):
@@ -96,6 +98,7 @@ class TableFeatures(TableLayer):
                 recipe_embedding.make_normalization(),
                 linear_term=self.linear_term,
                 num_targets=target_columns if target_encoding else 0,
+                relevance=self.relevance,
             )
             self.graph = keras.Model(table.inputs, vector, name="graph")
         self.trainable = kwargs.get("trainable", True)  # Reaches the new children.
@@ -138,6 +141,7 @@ class TableFeatures(TableLayer):
             "fine_sigma": self.fine_sigma,
             "linear_term": self.linear_term,
             "target_encoding": self.target_encoding,
+            "relevance": self.relevance,
             "monotonic_cst": [list(pair) for pair in self._constraints],
         }
 

@@ -6,7 +6,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_numembed.arguments import check_int
+from keras_numembed.arguments import check_int, check_rate
 from keras_numembed.layers import backbone
 from keras_numembed.layers.base import Shape, Tensor, default_dtype_policy, register
 from keras_numembed.layers.blocks.member_mean import choose_members
@@ -19,6 +19,15 @@ from keras_numembed.layers.output import Output, OutputLayer, link_of
 # TabM's members start from one random scale for each feature. Without a `layout`, neighbouring
 # entries are taken to be one feature's, in runs as long as a number's embedding.
 _RUN = 24
+
+
+def default_label_smoothing(rows: int) -> float:
+    """Returns as much as 16 rows with random labels would add.
+
+    Without any, a network that can separate its few training rows grows certain without bound, and
+    its rare errors then make up most of the log loss.
+    """
+    return min(16 / rows, 0.02)
 
 
 @register
@@ -38,6 +47,8 @@ class TabM(OutputLayer):
         dropout_blocks: How many of the last blocks have dropout. None means all.
         layout: The `layout` of the `TableFeatures` right before it. It is needed for that layer's
             `monotonic_cst`, and it hides the finest frequencies from half of the members.
+        label_smoothing: With a sigmoid or a softmax, how far training pulls each prediction towards
+            the batch's mean. By default `adapt` sets it to 16 over the rows, up to 0.02.
 
     Shapes:
         (..., width) to (..., units). The output is float32 under any dtype policy.
@@ -61,6 +72,7 @@ class TabM(OutputLayer):
         dropout: float | Sequence[float] = (0.0, 0.3),
         dropout_blocks: int | None = 1,
         layout: Sequence[Any] | None = None,
+        label_smoothing: float | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -74,6 +86,9 @@ class TabM(OutputLayer):
             dropout_blocks = check_int("dropout_blocks", dropout_blocks, low=0)
         self.dropout_blocks = dropout_blocks
         self.layout = None if layout is None else Layout(*layout)
+        if label_smoothing is not None:
+            label_smoothing = check_rate("label_smoothing", label_smoothing)
+        self.label_smoothing = label_smoothing
         self.seed_generator = keras.random.SeedGenerator()
         self.input_spec = keras.layers.InputSpec(min_ndim=2)
 
@@ -117,12 +132,18 @@ class TabM(OutputLayer):
         if training:
             is_chosen = choose_members(x, self.seed_generator)
             predictions = ops.stop_gradient(self.activation(x))
-            outputs = self.activation(_score_one_train_all(x, is_chosen, predictions))
+            pull = self._smoothing_pull(predictions)
+            outputs = self.activation(_score_one_train_all(x, is_chosen, predictions, pull))
         else:
             outputs = ops.mean(self.activation(x), axis=1)
         if len(inputs.shape) == 2:
             return outputs  # Untouched, so that a cross-entropy finds the logits behind it.
         return ops.reshape(outputs, (*ops.shape(inputs)[:-1], self.units))
+
+    def _smoothing_pull(self, predictions: Tensor) -> Tensor:
+        if not self.label_smoothing or link_of(self.activation) not in ("sigmoid", "softmax"):
+            return ops.zeros_like(predictions)
+        return (predictions - ops.mean(predictions, axis=(0, 1))) * self.label_smoothing
 
     def describe_output(self, before: Output) -> Output:
         return before.after(link_of(self.activation))
@@ -144,11 +165,14 @@ class TabM(OutputLayer):
             "dropout": list(self.dropout) if isinstance(self.dropout, Sequence) else self.dropout,
             "dropout_blocks": self.dropout_blocks,
             "layout": layout,
+            "label_smoothing": self.label_smoothing,
         }
 
 
 @ops.custom_gradient
-def _score_one_train_all(members: Tensor, is_chosen: Tensor, predictions: Tensor) -> Tensor:
+def _score_one_train_all(
+    members: Tensor, is_chosen: Tensor, predictions: Tensor, pull: Tensor
+) -> Tensor:
     """Returns each row's chosen member, and works out the others' gradients from that one's.
 
     Under squared error, cross-entropy and the Poisson loss, the gradient before the activation is
@@ -161,6 +185,7 @@ def _score_one_train_all(members: Tensor, is_chosen: Tensor, predictions: Tensor
         members: (rows, members, units), before the activation.
         is_chosen: (rows, members, 1), with one 1 in each row.
         predictions: `members` after the activation.
+        pull: What label smoothing adds to each `prediction - y`.
     """
 
     def gradient(*args: Tensor, upstream: Tensor = None) -> tuple[Tensor, ...]:
@@ -170,7 +195,11 @@ def _score_one_train_all(members: Tensor, is_chosen: Tensor, predictions: Tensor
         chosen = ops.sum(distances * is_chosen, axis=1, keepdims=True)
         upstream = ops.expand_dims(upstream, 1)
         slope = ops.sum(upstream * chosen) / (ops.sum(ops.square(distances)) / count + 1e-30)
-        each = (upstream + slope * (distances - chosen)) / count
-        return each, ops.zeros_like(is_chosen), ops.zeros_like(predictions)
+        # Under a cross-entropy, the gradient's sign gives the label away, and so a row's weight.
+        errors = ops.sum(predictions * is_chosen, axis=1, keepdims=True)
+        errors = (errors - ops.cast(upstream < 0, errors.dtype)) * ops.sign(upstream)
+        weight = ops.sum(ops.abs(upstream)) / ops.maximum(ops.sum(errors), 1e-6)
+        each = (upstream + slope * (distances - chosen) + weight * pull) / count
+        return each, ops.zeros_like(is_chosen), ops.zeros_like(predictions), ops.zeros_like(pull)
 
     return ops.sum(members * is_chosen, axis=1), gradient

@@ -3,15 +3,23 @@
 from dataclasses import replace
 from typing import Any
 
+import keras
 import numpy as np
+from keras import ops
 
+from keras_numembed.arguments import check_choice
 from keras_numembed.data.arrays import read_target
 from keras_numembed.data.rows import Rows
 from keras_numembed.data.streams import is_stream
+from keras_numembed.internals import maker_of
 from keras_numembed.layers.adaptive import read_arguments
 from keras_numembed.layers.base import Tensor, register
 from keras_numembed.layers.output import Output, OutputLayer
 from keras_numembed.layers.rescaling import MomentLayer, RescalingLayer
+from keras_numembed.layers.tabm import TabM
+
+_MIN_VARIATION = 1.5  # The deviation over the mean.
+_MIN_SKEWNESS = 3
 
 
 class TargetLayer(RescalingLayer, OutputLayer):
@@ -32,6 +40,12 @@ class TargetScaling(MomentLayer, TargetLayer):
     As a model's last layer, it lets the network learn a standardised target while `fit` and
     `predict` use the raw one. A constant target is predicted exactly.
 
+    Args:
+        link: With `"auto"`, a long-tailed target that is never negative, such as a count or an
+            amount, gets `mean * exp(x)` instead. Squared error then trains the network as the
+            Poisson loss would: it still predicts the mean, and a few rows no longer rule the fit.
+            The default is `"auto"` right after a `TabM` with no activation, and else `"identity"`.
+
     Shapes:
         (..., outputs), unchanged. The output is float32 under any dtype policy.
 
@@ -41,6 +55,33 @@ class TargetScaling(MomentLayer, TargetLayer):
         >>> keras.ops.convert_to_numpy(layer(np.array([[0.0], [1.0]]))).tolist()
         [[20.0], [30.0]]
     """
+
+    def __init__(self, *, link: str | None = None, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.link = check_choice("link", link, ("identity", "auto", None))
+
+    def __call__(self, inputs: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        if self.link is None and not self.built and _comes_from_tabm(inputs):
+            self.link = "auto"
+        return super().__call__(inputs, *args, **kwargs)
+
+    def build_features(self, num_features: int) -> None:
+        super().build_features(num_features)
+        if self.link == "auto":  # It is 0 for a target that keeps the identity.
+            self.max_exponent = self.add_state("max_exponent", (num_features,), 0)
+
+    def compute_state(self, rows: Rows, task: str | None) -> list[np.ndarray]:
+        mean, deviation = super().compute_state(rows, task)
+        if self.link != "auto":
+            return [mean, deviation]
+        with np.errstate(all="ignore"):
+            skewness = np.average(((rows.x - mean) / deviation) ** 3, axis=0, weights=rows.weight)
+            is_long = (deviation > _MIN_VARIATION * mean) & (skewness > _MIN_SKEWNESS)
+            is_long &= rows.x.min(axis=0) >= 0
+            return [mean, deviation, np.where(is_long, np.log(rows.x.max(axis=0) / mean), 0)]
+
+    def state_absent_from_old_files(self) -> list[np.ndarray]:
+        return [np.zeros(self.num_features, np.float32)] if self.link == "auto" else []
 
     def adapt(
         self,
@@ -71,4 +112,18 @@ class TargetScaling(MomentLayer, TargetLayer):
         return before.as_regression("squared_error")
 
     def transform(self, x: Tensor) -> Tensor:
-        return x * self.deviation + self.mean
+        linear = x * self.deviation + self.mean
+        if self.link != "auto":
+            return linear
+        top, fixed = ops.convert_to_tensor(self.max_exponent), ops.stop_gradient(x)
+        # The value is the exponential's, and the slope the line's: that is Poisson's gradient.
+        curved = ops.exp(ops.minimum(fixed, top)) * self.mean + (x - fixed) * self.deviation
+        return ops.where(top > 0, curved, linear)
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), **({"link": self.link} if self.link else {})}
+
+
+def _comes_from_tabm(tensor: Tensor) -> bool:
+    source = maker_of(tensor)
+    return isinstance(source, TabM) and source.activation is keras.activations.linear

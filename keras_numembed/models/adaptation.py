@@ -18,7 +18,7 @@ from keras_numembed.layers.blocks.member_mean import MemberMean
 from keras_numembed.layers.blocks.readout import Readout
 from keras_numembed.layers.blocks.target_encoding import TargetEncoding
 from keras_numembed.layers.output import Output
-from keras_numembed.layers.tabm import TabM
+from keras_numembed.layers.tabm import TabM, default_label_smoothing
 from keras_numembed.layers.target_scaling import TargetLayer
 from keras_numembed.models.examples import Reader
 from keras_numembed.models.inputs import TableReading, is_dataset, schema_of
@@ -102,6 +102,9 @@ def adapt_layers(
         if rows.y[index] is not None or len(outputs) == 1:
             own = [layer for layer in output.target_layers if layer in at_ends]
             _adapt_to_target(own, output, rows.for_output(index))
+    for layer in tracing.sublayers(model):
+        if isinstance(layer, TabM) and layer.label_smoothing is None:
+            layer.label_smoothing = default_label_smoothing(len(rows))
     if any(isinstance(layer, keras.layers.Normalization) for layer in layers):
         forget_compiled_functions(model)  # They hold its statistics as constants.
     if isinstance(model, TableReading):

@@ -49,24 +49,32 @@ class Batches(keras.utils.PyDataset):
         return self[0]
 
     def for_backend(self) -> Any:
-        """Returns what to give `fit`: on TensorFlow, a dataset without autotuning.
+        """Returns what to give `fit`: on TensorFlow, a dataset that avoids two of its slow paths.
 
-        With it, about one epoch in four ends with a wait of up to a second, while no core works.
+        With autotuning, about one epoch in four ends with a wait of up to a second. And under
+        Python 3.11, `from_generator`, which Keras would use, makes the whole process get every
+        large tensor's memory anew from the system. That doubles the time of a step or a prediction.
         """
         if keras.backend.backend() != "tensorflow":
             return self
         import tensorflow as tf
 
-        def spec(part: np.ndarray) -> Any:
-            dtype = tf.string if part.dtype == object else part.dtype
-            return tf.TensorSpec((None, *part.shape[1:]), dtype)
+        first = keras.tree.lists_to_tuples(self.first)
+        examples = keras.tree.flatten(first)
+        dtypes = [tf.string if part.dtype == object else part.dtype for part in examples]
 
-        def generate() -> Iterator[Any]:
-            return (keras.tree.lists_to_tuples(self[index]) for index in range(len(self)))
+        def read(index: np.ndarray) -> list[np.ndarray]:
+            parts = keras.tree.flatten(self[int(index)])
+            return [np.asarray(part, one.dtype) for part, one in zip(parts, examples, strict=True)]
 
-        signature = keras.tree.map_structure(spec, keras.tree.lists_to_tuples(self.first))
-        dataset = tf.data.Dataset.from_generator(generate, output_signature=signature)
-        dataset = dataset.apply(tf.data.experimental.assert_cardinality(len(self)))
+        @tf.autograph.experimental.do_not_convert
+        def read_tensors(index: Any) -> Any:
+            tensors = tf.numpy_function(read, [index], dtypes)
+            for tensor, example in zip(tensors, examples, strict=True):
+                tensor.set_shape((None, *example.shape[1:]))
+            return keras.tree.pack_sequence_as(first, tensors)
+
+        dataset = tf.data.Dataset.range(len(self)).map(read_tensors)
         options = tf.data.Options()
         options.autotune.enabled = False
         return dataset.prefetch(1).with_options(options)

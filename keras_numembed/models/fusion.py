@@ -9,6 +9,7 @@ from keras_numembed.internals import sublayers
 from keras_numembed.layers.base import Tensor, to_float64
 from keras_numembed.layers.blocks.member_scaling import MemberScaling
 from keras_numembed.layers.blocks.monotone_dense import MonotoneDense
+from keras_numembed.layers.blocks.relevance import RelevanceScaling
 from keras_numembed.models.folding import dense_term, fold, pieces_of
 from keras_numembed.models.inputs import symbolic_inputs
 from keras_numembed.models.table_model import TableModel
@@ -25,6 +26,7 @@ class _Chain(NamedTuple):
 
     embedding: Any
     join: keras.layers.Concatenate | None
+    relevance: Any
     members: Any
     dense: Any
     position: int  # Of the embedding among the concatenated parts.
@@ -107,15 +109,16 @@ def _find_chain(model: keras.Model) -> _Chain:
             continue
         flatten = start if is_flat else only_reader(start, keras.layers.Flatten)
         join = only_reader(flatten, keras.layers.Concatenate)
-        members = only_reader(join or flatten, MemberScaling)
-        last = members or join or flatten
+        relevance = only_reader(join, RelevanceScaling)
+        members = only_reader(relevance or join or flatten, MemberScaling)
+        last = members or relevance or join or flatten
         dense = only_reader(last, keras.layers.Dense, MonotoneDense)
         if flatten and dense and (join is None or join.layer.axis in (1, -1)):
             parts = [t for t in join.inputs if t is not None] if join else flatten.outputs
             position = [part is flatten.outputs[0] for part in parts].index(True)
             widths = [part.shape[1] for part in parts]
-            joined, scaling = (call.layer if call else None for call in (join, members))
-            return _Chain(start.layer, joined, scaling, dense.layer, position, widths)
+            joined, weighing, scaling = (call and call.layer for call in (join, relevance, members))
+            return _Chain(start.layer, joined, weighing, scaling, dense.layer, position, widths)
     raise ValueError(
         "`fuse` needs an embedding that ends in a linear map with no activation (L, Q-L, T-L or "
         "PL) and feeds only `Flatten` and then `Dense`, as in an MLP or a ResNet. "
@@ -129,6 +132,8 @@ def _fused_dense(chain: _Chain, x: Tensor, parts: list[Tensor]) -> Tensor:
         dense.effective_kernel if isinstance(dense, MonotoneDense) else dense.kernel
     )
     bias = np.zeros(dense.units) if dense.bias is None else to_float64(dense.bias)
+    if chain.relevance:
+        kernel = to_float64(chain.relevance.factors)[:, None] * kernel
     if chain.members:  # Side by side: (inputs, members * units).
         factors = to_float64(chain.members.factors)
         kernel = (factors.T[:, :, None] * kernel[:, None]).reshape(len(kernel), -1)

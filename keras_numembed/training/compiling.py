@@ -31,13 +31,13 @@ def compile_model(
     """Compiles the model anew. `rows` are the checked training rows."""
     with device_scope(model):
         optimizer = make_optimizer(model, settings)
-        arguments = objective.compile_arguments(settings.metrics, rows)
+        arguments = objective.compile_arguments(settings.metrics, rows, settings.label_smoothing)
         if model.compiled:
             _warn_of_replaced(model, optimizer, objective.losses(), settings)
         # Keras's cost for each call is a large part of a small model's step. Grouping steps costs
         # another compilation, which a short epoch does not repay. JAX and PyTorch gain nothing.
         is_grouped = keras.backend.backend() == "tensorflow"
-        is_grouped = is_grouped and steps_per_epoch >= 2 * _STEPS_PER_CALL
+        is_grouped = is_grouped and steps_per_epoch >= 4 * _STEPS_PER_CALL
         model.compile(
             with_loss_scaling(optimizer, model),
             **arguments,

@@ -19,12 +19,17 @@ class MemberLoss(keras.losses.Loss):
     Args:
         loss: Any Keras loss.
         take_members: The `take_members` of the layer that averages them.
+        label_smoothing: In training, how far each label moves towards the batch's mean prediction.
+            The loss must then be a cross-entropy of probabilities.
     """
 
-    def __init__(self, loss: Any, take_members: Callable[[], Tensor | None]) -> None:
+    def __init__(
+        self, loss: Any, take_members: Callable[[], Tensor | None], label_smoothing: float = 0.0
+    ) -> None:
         super().__init__(name=name_of(loss))
         self.loss = loss
         self.take_members = take_members
+        self.label_smoothing = label_smoothing
         take_members()  # Drops what an earlier call left.
 
     def __call__(self, y_true: Tensor, y_pred: Tensor, sample_weight: Tensor = None) -> Tensor:
@@ -36,6 +41,10 @@ class MemberLoss(keras.losses.Loss):
             y_pred = ops.reshape(members, (-1, members.shape[-1]))
             if sample_weight is not None:
                 sample_weight = ops.take(sample_weight, rows, axis=0)
+            if self.label_smoothing:
+                own = self.loss(y_true, y_pred, sample_weight)
+                smooth = _loss_of_base_rates(self.loss, y_pred, sample_weight)
+                return own + (smooth - own) * self.label_smoothing
         if isinstance(self.loss, keras.losses.Loss):
             return self.loss(y_true, y_pred, sample_weight)
         return super().__call__(y_true, y_pred, sample_weight)
@@ -51,3 +60,11 @@ class MemberLoss(keras.losses.Loss):
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Any:
         return keras.saving.deserialize_keras_object(config["loss"])
+
+
+def _loss_of_base_rates(loss: keras.losses.Loss, probabilities: Tensor, weight: Tensor) -> Tensor:
+    """Keras's own `label_smoothing` pulls towards equal shares, which inflates a rare class."""
+    base_rates = ops.stop_gradient(ops.mean(probabilities, axis=0) + ops.zeros_like(probabilities))
+    if not isinstance(loss, keras.losses.BinaryCrossentropy):
+        loss = keras.losses.CategoricalCrossentropy()
+    return loss(base_rates, probabilities, weight)

@@ -14,7 +14,7 @@ from keras_numembed.training.optimization import DecaysOnlyKernels, is_kernel
 LEARNING_RATE = 0.012
 _MOMENTUM = 0.95
 _MIN_SIDE = 16  # A thinner matrix gains nothing from being orthogonalised.
-_ITERATIONS = 5
+_ITERATIONS = 3
 _POLYNOMIAL = (3.4445, -4.7750, 2.0315)  # Jordan et al.'s: steepest at zero.
 _FINAL_SHARE = 0.01
 _USUAL_STEPS = 2048  # The defaults are those for this many, if `total_steps` is not given.
@@ -145,9 +145,12 @@ def orthogonalize(matrix: Tensor) -> Tensor:
     is_tall = matrix.shape[0] > matrix.shape[1]
     x = ops.cast(ops.transpose(matrix) if is_tall else matrix, "float32")
     x = x / (ops.max(ops.abs(x)) + 1e-30)  # Its square must fit in float32, in any units.
-    x = x * ops.rsqrt(ops.sum(ops.square(x)) + 1e-20)
     first, third, fifth = _POLYNOMIAL
-    for _ in range(_ITERATIONS):
+    for iteration in range(_ITERATIONS):
         gram = ops.matmul(x, ops.transpose(x))
+        if iteration == 0:  # This bounds the singular values more tightly than x's own norm does.
+            inverse = ops.rsqrt(ops.sum(ops.square(gram)) + 1e-20)
+            x = x * ops.sqrt(inverse)
+            gram = gram * inverse
         x = x * first + ops.matmul(gram * third + ops.matmul(gram, gram) * fifth, x)
     return ops.transpose(x) if is_tall else x

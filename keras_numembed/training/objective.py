@@ -125,12 +125,16 @@ class Objective:
             for output, own in zip(self.outputs, each, strict=True)
         ]
 
-    def compile_arguments(self, metrics: Any, rows: Rows | None = None) -> dict[str, Any]:
+    def compile_arguments(
+        self, metrics: Any, rows: Rows | None = None, label_smoothing: float = 0.0
+    ) -> dict[str, Any]:
         """Returns `compile`'s loss and metrics."""
-        losses = [
-            loss if output.members is None else MemberLoss(loss, output.members.take_members)
-            for output, loss in zip(self.outputs, self.losses(rows), strict=True)
-        ]
+        losses = self.losses(rows)
+        for index, output in enumerate(self.outputs):
+            if output.members is not None:
+                is_log_loss = output.has_classes and output.loss is None and not output.gives_logits
+                smoothing = label_smoothing if is_log_loss else 0.0
+                losses[index] = MemberLoss(losses[index], output.members.take_members, smoothing)
         return {
             "loss": with_loggable_names(pack(self.outputs, losses)),
             "weighted_metrics": pack(self.outputs, self.metrics(metrics)),

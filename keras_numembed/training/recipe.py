@@ -16,6 +16,7 @@ from keras_numembed.layers import recipe_embedding
 from keras_numembed.layers.choices import EmbeddingChoice
 from keras_numembed.layers.constraints import check_backbone
 from keras_numembed.layers.kinds import KINDS
+from keras_numembed.layers.tabm import default_label_smoothing
 from keras_numembed.models.builders import BUILDERS
 from keras_numembed.models.examples import Reader
 from keras_numembed.training import muon
@@ -40,10 +41,16 @@ class Preset(NamedTuple):
 
 
 PRESETS = {"default": Preset(8, 128, 4096, 1.2e12), "large": Preset(32, 512, 32_768, math.inf)}
-TABM: dict[str, Any] = {"num_blocks": 3, "dropout": (0.0, 0.3), "dropout_blocks": 1, "blend": True}
+TABM: dict[str, Any] = {
+    "num_blocks": 3,
+    "dropout": (0.0, 0.3),
+    "dropout_blocks": 1,
+    "blend": True,
+    "target_link": "auto",
+}
 VALIDATION_FRACTION = 0.15
 LEARNING_RATES = {"tabm": muon.LEARNING_RATE, "mlp": 5e-3, "resnet": 5e-3, "transformer": 1e-3}
-_EXTRAS = {"linear_term": True, "target_encoding": True}
+_EXTRAS = {"linear_term": True, "target_encoding": True, "relevance": True}
 _FROM_THE_TABLE = {"num_numerical", "task", "output_dim", "cardinalities", "loss", "tweedie_power"}
 _FROM_THE_TABLE |= {"monotonic_cst", "embedding", "normalization"}
 _MAX_VALIDATED_ROWS = 24_000
@@ -51,6 +58,7 @@ _TOKEN_WIDTH = 64
 _ROWS_FOR_FULL_RATE = 256
 _MIN_EVIDENCE = 2.0  # A few validation rows favour a model that has learned noise by up to this.
 _MIN_STEPS = 32
+_USUAL_MIN_STEPS = 256
 _LITTLE_TIME = 30  # Seconds.
 _PASSES, _MORE_WITH_TIME = 40, 6
 
@@ -215,6 +223,7 @@ class Recipe:
             monitor="val_loss",
             min_steps=_MIN_STEPS,
             min_evidence=_MIN_EVIDENCE,
+            label_smoothing=default_label_smoothing(rows),
             callbacks=[CosineSchedule(epochs, end), *(given.pop("callbacks", None) or ())],
         )
         return fit(split, replace(settings, **given), deadline)
@@ -246,7 +255,7 @@ class Recipe:
             return self.max_steps
         preset, size = PRESETS[self.preset], self._batch_size(rows)
         passes = _PASSES / min(group_size, 4)  # One pass shows the model each group several times.
-        useful = max(passes * rows / size, 384)
+        useful = max(passes * rows / size, _USUAL_MIN_STEPS)
         if self.time_limit:
             return int(useful * (_MORE_WITH_TIME if rows >= 10_000 else 1))
         affordable = preset.max_products / (size * multiplies_per_row(model))

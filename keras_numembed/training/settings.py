@@ -47,6 +47,8 @@ class Settings:
     """Not one of `train`'s: the steps that run even if the time is up."""
     min_evidence: float = 0.0
     """Nor this: the log-likelihood by which few validation rows must favour a later epoch."""
+    label_smoothing: float = 0.0
+    """Nor this: it applies to the members of a `build_tabm` classifier."""
 
     def __post_init__(self) -> None:
         for name in ("batch_size", "steps_per_epoch", "epochs", "patience"):

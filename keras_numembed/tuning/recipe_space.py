@@ -21,10 +21,20 @@ from keras_numembed.tuning.ranges import Range, Ranges
 from keras_numembed.tuning.space import declare, declared_by_user
 from keras_numembed.tuning.trials import Trial
 
-LEADS = ({"block_dim": 256},)
-"""The change that most often betters the recipe, which is narrow to be quick."""
+LEADS = (
+    {"dropout_blocks": 4, "max_dropout": 0.2, "weight_decay_factor": 1.5, "steps_factor": 1.5},
+    {"num_bins": 96, "fine_sigma": 8.0, "weight_decay_factor": 2.0, "steps_factor": 1.5},
+    {"block_dim": 256, "dropout_blocks": 4, "max_dropout": 0.25, "steps_factor": 2.0},
+    {"block_dim": 192, "num_bins": 8, "sigma": 0.3, "weight_decay_factor": 0.5},
+)
+"""What to try after the recipe, which is small to be quick. They differ, so as to average well."""
+LATER_NAMES = ("dropout_blocks",)
+"""The hyperparameters that 0.2.0 lacked. A manifest leaves them out, so that its folders resume."""
 _OPTIONAL = ("batch_size", "num_members")
-_CURVE, _MIN_CURVES, _FIRST_LOOK, _MARGIN = "curve.json", 3, 1 / 3, 0.02
+_CURVE = "curve.json"
+_MIN_CURVES = 3
+_FIRST_LOOK = 1 / 3
+_FINAL_MARGIN, _EARLY_MARGIN = 0.02, 0.3  # A well regularised trial trails at first, and wins late.
 
 
 @dataclass(frozen=True)
@@ -86,15 +96,15 @@ class RecipeSpace:
             "num_blocks": Range(2, 4, tabm["num_blocks"]),
             "block_dim": Range(128, 256, defaults.PRESETS["default"].block_dim, step=64),
             "max_dropout": Range(0.0, 0.5, tabm["dropout"][1]),
+            "dropout_blocks": Range(1, 4, tabm["dropout_blocks"]),
             "num_bins": Range(4, 128, recipe.bins_for(self.schema), log=True),
             "sigma": Range(0.02, 1.0, recipe.sigma or 0, log=True),
             "fine_sigma": Range(0.5, 30.0, recipe.fine_sigma or 0, log=True),
         }
 
     def _recipe(self, values: Mapping[str, Any]) -> Recipe:
-        sizes = {
-            key: values[key] for key in ("num_blocks", "block_dim", "num_members") if key in values
-        }
+        names = ("num_blocks", "block_dim", "num_members", "dropout_blocks")
+        sizes = {key: values[key] for key in names if key in values}
         recipe = Recipe(
             backbone_options={**sizes, "dropout": (0.0, values["max_dropout"])},
             batch_size=values.get("batch_size"),
@@ -126,7 +136,8 @@ class Pruning(keras.callbacks.Callback):
         self.curve.append([progress, best])
         if progress >= _FIRST_LOOK and len(self.others) >= _MIN_CURVES:
             others = [np.interp(progress, *curve) for curve in self.others]
-            if best > max(np.quantile(others, 0.75), min(others) + _MARGIN * abs(min(others))):
+            margin = _FINAL_MARGIN + _EARLY_MARGIN * (1 - progress) ** 2
+            if best > max(np.quantile(others, 0.75), min(others) + margin * abs(min(others))):
                 self.model.stop_training = True
 
     def on_train_end(self, logs: Any = None) -> None:

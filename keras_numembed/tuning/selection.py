@@ -1,6 +1,6 @@
 """An ensemble of a search's trials."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import keras
@@ -20,6 +20,7 @@ from keras_numembed.tuning.hypermodel import NumEmbedHyperModel
 from keras_numembed.tuning.results import finished_trials
 
 _MAX_CANDIDATES = 16
+_CHANCE = 4  # Over the rows: the share by which chance alone can lower a stage's loss.
 
 
 def best_ensemble(
@@ -34,13 +35,14 @@ def best_ensemble(
 ) -> keras.Model:
     """Averages the finished trials that score best together, as one model that saves and exports.
 
-    From the best 16 it adds, one at a time, whichever helps most, and keeps the best stage. So on
+    From the best 16 it adds, one at a time, whichever helps most. A few rows favour a small
+    ensemble by chance, so it keeps the largest stage that they cannot tell from the best one. On
     these rows it is never worse than the best trial, in the search's metric.
 
     Args:
         tuner: A tuner after its search. Over a hypermodel of your own, the choice is by the loss.
         x_val, y_val, sample_weight: The validation rows, or a dataset of them.
-        max_size: The most trials in it. One that is chosen twice counts double.
+        max_size: The most trials in it.
         refit_on: The search's training rows, as (x, y) or (x, y, sample_weight). Each chosen trial
             is then trained again with `refit=True`, and so learns from the validation rows too.
         refit_options: For that, the other arguments that `search` was given.
@@ -64,24 +66,36 @@ def best_ensemble(
     models += map(tuner.load_model, trials[1:])
     outputs = [unpack(reader.outputs, _outputs(model, rows)) for model in models]
 
-    def with_one_more(index: int) -> tuple[float, ...]:
-        members = (outputs[member] for member in (*chosen, index))
-        return score(map_arrays(lambda *parts: np.mean(parts, axis=0), *members))
-
-    chosen: list[int] = []
-    stages = []
-    for _ in range(max_size):
-        value, index = min((with_one_more(index), index) for index in range(len(models)))
-        chosen.append(index)
-        stages.append(value)
-    chosen = chosen[: stages.index(min(stages)) + 1]
-    for index in set(chosen) if refit_on is not None else ():
+    chosen = choose_members(outputs, score, max_size, len(rows))
+    for index in chosen if refit_on is not None else ():
         hp, (x, y, *weight) = trials[index].hyperparameters, refit_on
         models[index] = tuner.hypermodel.build(hp.copy())
         options = {"validation_data": (x_val, y_val, sample_weight), "refit": True}
         options |= {"sample_weight": weight[0]} if weight else {}
         tuner.hypermodel.fit(hp, models[index], x, y, **options, **(refit_options or {}))
     return ensemble([models[index] for index in chosen])
+
+
+def choose_members(
+    outputs: Sequence[Any], score: Callable[[Any], tuple[float, ...]], max_size: int, rows: int
+) -> list[int]:
+    """Returns positions in `outputs`. `score` gives what to lower first, and last the loss."""
+    chosen: list[int] = []
+    stages = []
+
+    def with_one_more(index: int) -> tuple[float, ...]:
+        members = (outputs[member] for member in (*chosen, index))
+        return score(map_arrays(lambda *parts: np.mean(parts, axis=0), *members))
+
+    for _ in range(min(max_size, len(outputs))):
+        others = (index for index in range(len(outputs)) if index not in chosen)
+        value, index = min((with_one_more(index), index) for index in others)
+        chosen.append(index)
+        stages.append(value)
+    best_loss = min(stages)[-1]
+    allowed = best_loss + abs(best_loss) * _CHANCE / rows
+    sizes = [n for n, one in enumerate(stages, 1) if one <= stages[0] and one[-1] <= allowed]
+    return chosen[: max(sizes, default=1)]
 
 
 def _outputs(model: keras.Model, rows: Rows) -> Any:

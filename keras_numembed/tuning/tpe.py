@@ -157,6 +157,9 @@ class TPETuner(GuardedTuner):
         objective: By default, `hypermodel.objective`.
         max_trials: The number of trials: by default 50, or no limit under `time_limit`.
         time_limit: The seconds that `search` may take, over all its runs in this folder.
+        trials_per_process: Runs the trials on a copy of the tuner, in a process that is replaced
+            after so many, to free what they compiled. `"auto"` does so under TensorFlow's XLA, for
+            a `NumEmbedHyperModel` without callbacks. None runs them in this process.
         num_initial_points, seed, max_consecutive_failed_trials: As in `TPEOracle`.
         hyperparameters: Fixes or narrows some hyperparameters.
         tune_new_entries, allow_new_entries, max_retries_per_trial: As in `keras_tuner.Oracle`.
@@ -170,6 +173,7 @@ class TPETuner(GuardedTuner):
         max_trials: int | None = None,
         *,
         time_limit: float | None = None,
+        trials_per_process: int | str | None = "auto",
         num_initial_points: int = 10,
         seed: int | None = None,
         hyperparameters: keras_tuner.HyperParameters | None = None,
@@ -191,7 +195,13 @@ class TPETuner(GuardedTuner):
             max_retries_per_trial=max_retries_per_trial,
             max_consecutive_failed_trials=max_consecutive_failed_trials,
         )
-        super().__init__(oracle, hypermodel, time_limit=time_limit, **kwargs)
+        super().__init__(
+            oracle,
+            hypermodel,
+            time_limit=time_limit,
+            trials_per_process=trials_per_process,
+            **kwargs,
+        )
 
 
 def _optuna() -> Any:

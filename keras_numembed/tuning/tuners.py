@@ -12,10 +12,10 @@ import keras_tuner
 from keras_tuner.engine.trial import Trial, TrialStatus
 
 from keras_numembed import internals
-from keras_numembed.arguments import check_float
+from keras_numembed.arguments import check_count, check_float
 from keras_numembed.files import write_atomically
 from keras_numembed.training.callbacks import Deadline
-from keras_numembed.tuning import manifest, workers
+from keras_numembed.tuning import manifest, processes, workers
 from keras_numembed.tuning.clock import Clock, Timekeeping
 from keras_numembed.tuning.results import REASON_FILE, finished_trials
 from keras_numembed.tuning.resuming import resume
@@ -33,9 +33,14 @@ class GuardedTuner(internals.TunerInternals, keras_tuner.Tuner):
         hypermodel: Any = None,
         *,
         time_limit: float | None = None,
+        trials_per_process: int | str | None = "auto",
         **kwargs: Any,
     ) -> None:
         self.time_limit = math.inf if time_limit is None else check_float("time_limit", time_limit)
+        if trials_per_process not in ("auto", None):
+            check_count("trials_per_process", trials_per_process)
+        self.trials_per_process = trials_per_process
+        self._process: processes.TrialProcess | None = None
         if kwargs.get("overwrite") and _has_chief():
             raise ValueError(
                 "With a chief and workers, `overwrite=True` would let each process erase the "
@@ -71,6 +76,8 @@ class GuardedTuner(internals.TunerInternals, keras_tuner.Tuner):
             config = hp.get_config()
             conditions = [condition["config"] for condition in config.pop("conditions")]
             space[hp.name] = {**config, "conditions": conditions}
+        for name in getattr(self.hypermodel, "unrecorded_names", ()):
+            space.pop(name, None)
         options = {name: getattr(oracle, name, None) for name in ("given_seed", "max_epochs")}
         identity = {
             "tuner": {"oracle": type(oracle).__name__, **options},
@@ -90,6 +97,11 @@ class GuardedTuner(internals.TunerInternals, keras_tuner.Tuner):
             functools.partial(super().search, *fit_args, **fit_kwargs),
         )
         self.clock = self._start_clock()
+        lifetime: Any = self.trials_per_process
+        if lifetime == "auto":
+            is_needed = processes.is_needed_and_safe(self, given)
+            lifetime = processes.TRIALS_PER_PROCESS if is_needed else None
+        self._process = processes.TrialProcess(lifetime) if lifetime else None
         try:
             if self.is_worker():
                 with workers.beating(folder, self.tuner_id, self.worker_timeout):
@@ -102,6 +114,8 @@ class GuardedTuner(internals.TunerInternals, keras_tuner.Tuner):
             else:
                 run()
         finally:
+            if self._process:
+                self._process.close()
             self.clock.write()
 
     def _start_clock(self) -> Clock:
@@ -126,6 +140,12 @@ class GuardedTuner(internals.TunerInternals, keras_tuner.Tuner):
             time.sleep(0.2)  # An idle worker asks again and again.
 
     def run_trial(self, trial: Trial, *args: Any, **kwargs: Any) -> Any:
+        if self._process:
+            return self._process.run(self, trial, args, kwargs)
+        return self.run_trial_here(trial, *args, **kwargs)
+
+    def run_trial_here(self, trial: Trial, *args: Any, **kwargs: Any) -> Any:
+        """Runs a trial in this process, within the time that is left."""
         if self.time_limit < math.inf:
             own = [Timekeeping(self.clock), Deadline(self.clock.end)]
             kwargs["callbacks"] = [*(kwargs.get("callbacks") or ()), *own]
@@ -173,13 +193,13 @@ def _unlimited_under_a_clock(cls: Any) -> Any:
 
 @_unlimited_under_a_clock
 class RandomSearch(keras_tuner.RandomSearch, GuardedTuner):
-    """`keras_tuner.RandomSearch`, with `TPETuner`'s folder and `time_limit`."""
+    """`keras_tuner.RandomSearch`, with `TPETuner`'s folder, `time_limit` and processes."""
 
 
 @_unlimited_under_a_clock
 class BayesianOptimization(keras_tuner.BayesianOptimization, GuardedTuner):
-    """`keras_tuner.BayesianOptimization`, with `TPETuner`'s folder and `time_limit`."""
+    """`keras_tuner.BayesianOptimization`, with `TPETuner`'s folder, `time_limit` and processes."""
 
 
 class Hyperband(keras_tuner.Hyperband, GuardedTuner):
-    """`keras_tuner.Hyperband`, with `TPETuner`'s folder and `time_limit`."""
+    """`keras_tuner.Hyperband`, with `TPETuner`'s folder, `time_limit` and processes."""

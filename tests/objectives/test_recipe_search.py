@@ -11,6 +11,7 @@ from sklearn.metrics import root_mean_squared_error
 import keras_numembed as kne
 from keras_numembed.tuning import clock
 from keras_numembed.tuning.recipe_space import Pruning
+from keras_numembed.tuning.selection import choose_members
 from tests.tables.shop import FRAME, NEW, NEW_PRICE, PRICE
 from tests.tuning.searches import FIT, X, Y, hypermodel, narrow
 
@@ -112,3 +113,49 @@ def test_each_trial_around_the_recipe_starts_from_weights_of_its_own():
 
     kernels = [first_kernel(learning_rate=rate) for rate in (0.012, 0.01, 0.02, 0.02)]
     assert kernels[0] == first_kernel() and kernels[2] == kernels[3] and len(set(kernels)) == 3
+
+
+def test_a_few_validation_rows_do_not_mislead_the_ensemble():
+    def true_errors(seed):
+        """Eight equal models with independent errors, which are best all together."""
+        rng = np.random.default_rng(seed)
+        own_errors, noise = rng.normal(0, 0.5, (8, 40)), rng.normal(size=40)
+        ours = choose_members(own_errors, lambda mean: (np.mean((mean - noise) ** 2),), 8, 40)
+        greedy, losses = [], []
+        for _ in range(8):
+            tried = [np.mean((own_errors[[*greedy, i]].mean(0) - noise) ** 2) for i in range(8)]
+            greedy.append(np.argmin(tried))
+            losses.append(min(tried))
+        greedy = greedy[: np.argmin(losses) + 1]
+        return [np.sum((np.bincount(one) / len(one)) ** 2) for one in (ours, greedy)]
+
+    ours, greedy = np.mean([true_errors(seed) for seed in range(50)], axis=0)
+    assert ours < 0.8 * greedy
+
+
+def test_many_validation_rows_keep_a_poor_trial_out():
+    errors = np.random.default_rng(0).normal(size=(4, 5000)) * np.array([[1], [1], [4], [1]])
+    chosen = choose_members(errors, lambda mean: (np.mean(mean**2),), 8, 5000)
+    assert sorted(chosen) == [0, 1, 3]
+
+
+def test_a_users_own_build_function_gets_the_clock_resuming_and_the_ensemble(tmp_path):
+    x, new = SCHEMA.transform(FRAME), (SCHEMA.transform(NEW), np.asarray(NEW_PRICE))
+
+    def build(hp):
+        layers = [kne.TableFeatures(SCHEMA), kne.TabM(1, hidden_dims=[16]), kne.TargetScaling()]
+        model = keras.Sequential([keras.Input(x.shape[1:]), *layers])
+        kne.adapt(model, x, PRICE)
+        model.compile(kne.Muon(12, hp.Float("rate", 0.01, 0.05)), "mse")
+        return model
+
+    for trials in (1, 2):
+        options = {"max_trials": trials, "time_limit": 600, "seed": 0, "directory": tmp_path}
+        tuner = kne.tuning.TPETuner(build, "val_loss", **options)
+        swap = keras.callbacks.SwapEMAWeights(swap_on_epoch=True)
+        tuner.search(x, np.asarray(PRICE), validation_data=new, callbacks=[swap], verbose=0)
+    assert list(kne.tuning.results_table(tuner).status) == ["COMPLETED"] * 2
+    assert 0 < tuner.clock.before < tuner.clock.spent
+    predicted = kne.tuning.best_ensemble(tuner, *new).predict(new[0], verbose=0)
+    best = tuner.oracle.get_best_trials()[0].score
+    assert root_mean_squared_error(new[1], predicted) ** 2 <= best * (1 + 1e-4)

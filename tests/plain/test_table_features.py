@@ -178,3 +178,69 @@ def test_a_useless_column_of_many_levels_changes_no_entry(is_weighted):
         x = layer.schema.transform(frame.assign(size=0.0))
         changes.append(np.ptp(values(layer(x, training=True)), axis=0).max())
     assert changes[0] < 1e-6 < changes[1]
+
+
+def test_three_columns_that_act_only_together_are_crossed():
+    rng = np.random.default_rng(0)
+    codes = rng.integers(12, size=(12_000, 5))
+    effect = rng.normal(size=(12, 12, 12))[tuple(codes[:, [0, 2, 3]].T)]
+    y = effect + rng.normal(0, 0.5, len(codes))
+    layer = TargetEncoding(
+        range(5), cardinalities=[12] * 5, num_targets=1, num_pairs=2, capacity=2000
+    )
+    layer.adapt(codes[:10_000], y[:10_000])
+
+    frame = pd.DataFrame({"cell": codes[:, [0, 2, 3]] @ [144, 12, 1], "y": y})
+    by_pandas = frame.cell[10_000:].map(frame[:10_000].groupby("cell").y.mean()).fillna(y.mean())
+    first_cross = values(layer(codes[10_000:].astype("float32")))[:, 10]
+    assert correlation(first_cross, by_pandas) > 0.99
+
+
+def test_a_cross_is_never_too_large_to_look_up_exactly():
+    rng = np.random.default_rng(0)
+    few = rng.integers(6, size=(4000, 3))
+    y = rng.normal(size=(6, 6, 6))[tuple(few.T)]
+    codes = (few + 90_000).astype("float32")
+    layer = TargetEncoding(
+        range(3), cardinalities=[100_000] * 3, num_targets=1, num_pairs=1, capacity=500
+    )
+    layer.adapt(codes, y)
+    pair = np.flatnonzero(values(layer.columns).any(axis=(0, 2)))
+    by_pandas = pd.Series(y).groupby(list(few[:, pair].T)).transform("mean")
+    assert len(pair) == 2 and correlation(values(layer(codes))[:, 6], by_pandas) > 0.99
+
+
+def test_on_a_wide_table_each_number_counts_by_what_it_says_of_the_target():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(500, 60))).add_prefix("x")
+    y = 2 * frame.x3 + np.abs(frame.x40) * 2 + rng.normal(size=500)
+    layer = kne.TableFeatures(kne.Schema.infer(frame, y))
+    layer.adapt(frame, y)
+    scaling = layer.graph.get_layer("relevance")
+    factors = values(scaling.factors)
+    embedded, linear = factors[:-60].reshape(60, -1), factors[-60:]
+    np.testing.assert_array_equal(embedded, np.broadcast_to(linear[:, None], embedded.shape))
+
+    def beyond_chance(column):
+        means = y.groupby(pd.qcut(column, 8), observed=True).transform("mean")
+        return max(((means - y.mean()) ** 2).sum() / y.var(ddof=0) - 7, 0)
+
+    strengths = frame.apply(beyond_chance) + 3
+    np.testing.assert_allclose(linear, np.sqrt(strengths / strengths.mean()), atol=0.1)
+    assert list(np.argsort(-linear)[:2]) == [3, 40]
+
+
+def test_a_wide_recipe_fuses_and_takes_weights_that_were_stored_without_relevance(tmp_path):
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 50))).add_prefix("x")
+    y = np.exp(2 * frame.x0)
+    schema, small = kne.Schema.infer(frame, y), {"block_dim": 8, "num_members": 2}
+    earlier = small | {"relevance": False, "target_link": "identity"}
+    old, new = (kne.Recipe(backbone_options=one).build(schema) for one in (earlier, small))
+    for model in (old, new):
+        kne.adapt(model, frame, y)
+    fused = kne.fuse(new).predict_on_batch(frame)
+    np.testing.assert_allclose(fused, new.predict_on_batch(frame), rtol=2e-3)
+
+    old.save_weights(tmp_path / "old.weights.h5")
+    new.load_weights(tmp_path / "old.weights.h5")
+    np.testing.assert_allclose(new.predict_on_batch(frame), old.predict_on_batch(frame), rtol=1e-4)

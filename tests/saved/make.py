@@ -42,6 +42,7 @@ CROSSED_FRAME = pd.DataFrame(
     }
 )
 CROSSED_Y = np.resize(Y, 272)[np.arange(600) % 272]  # It depends on the pair of levels.
+MANY_NUMBERS = np.random.default_rng(0).normal(size=(64, 50))
 SEARCH = {"validation_data": (X, Y), "epochs": 1, "verbose": 0}
 TARGETS = {"regression": Y, "binary": (Y > 0.5).astype("int32")}
 ESTIMATOR = {"max_steps": 4, "random_state": 0, "verbose": 0}
@@ -197,6 +198,16 @@ def store_own_model(folder):
     return model.predict_on_batch(WIDE_FRAME)[:4]
 
 
+def store_wide_model(folder):
+    """Stores a recipe for many numbers and a long-tailed target."""
+    recipe = kne.Recipe(embedding="L", backbone_options=ESTIMATOR["backbone_options"])
+    y = np.exp(2 * MANY_NUMBERS[:, 0])
+    model = recipe.build(kne.Schema.infer(MANY_NUMBERS, y))
+    kne.adapt(model, MANY_NUMBERS, y)
+    model.save(folder / "wide.keras")
+    return model.predict_on_batch(MANY_NUMBERS)[:4]
+
+
 def main():
     folder = HERE / kne.__version__
     folder.mkdir()
@@ -235,6 +246,7 @@ def main():
     )
     predictions["table_embedding"] = values(embedding(WIDE_FRAME))[:4]
     predictions["wrapped"] = store_own_model(folder)
+    predictions["wide"] = store_wide_model(folder)
 
     np.savez(folder / "predictions.npz", **predictions)
     np.savez(folder / "more_predictions.npz", **store_more(folder))

@@ -100,6 +100,13 @@ def test_a_wrapped_model_and_its_optimizer(folder):
     assert model.schema.typical_rows(3).shape == (3, model.schema.num_features)
 
 
+@pytest.mark.parametrize("folder", RELEASES[3:], ids=lambda folder: folder.name)
+def test_a_wide_table_with_a_long_tailed_target(folder):
+    model = keras.saving.load_model(folder / "wide.keras")
+    assert_same(folder, "wide", model.predict_on_batch(make.MANY_NUMBERS))
+    assert values(model.get_layer("target_scaling").max_exponent) > 0
+
+
 def test_weights_and_a_trained_model(folder):
     model = make.build_for_weights()
     model.load_weights(folder / "model.weights.h5")

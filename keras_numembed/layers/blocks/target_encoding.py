@@ -1,4 +1,4 @@
-"""What the target says of each category, and of pairs of categories."""
+"""What the target says of each category, and of crosses of categories."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,8 +8,9 @@ from keras import ops
 
 from keras_numembed.backends import read_eagerly
 from keras_numembed.binning import level_means
+from keras_numembed.binning.crosses import Cross, choose_crosses, keys_of, multipliers_of
 from keras_numembed.binning.folds import NUM_FOLDS, fit_folds, hash_to_folds
-from keras_numembed.binning.level_means import ALL_ROWS, LevelMeans, keys_of
+from keras_numembed.binning.level_means import ALL_ROWS, LevelMeans, join_keys
 from keras_numembed.data.rows import Rows
 from keras_numembed.data.sampling import limit_rows
 from keras_numembed.exceptions import TrainingWarning, warn
@@ -20,29 +21,27 @@ from keras_numembed.layers.interception import watchable
 _MAX_ROWS_FOR_PAIRS = 60_000
 _NO_CODE = 2.0**25  # Above every code, so that spare places sort last.
 
-Term = tuple[int, ...]
-"""One column, or a pair, counted among `positions`."""
-
 
 @register
 class TargetEncoding(AdaptiveLayer):
     """Gives each category the mean target of its training rows, and their number.
 
-    It does the same for the pairs of columns that `adapt` finds most telling. A training row must
-    not see its own target, so in training it gets the statistics of the folds that it is not in.
-    Its fold is a hash of its features, which is why the layer takes all of them.
+    It does the same for the crosses of two to four columns that `adapt` finds most telling. A
+    cross is looked up by a pair of numbers, each made from the codes of one or two of its columns.
+    A training row must not see its own target, so in training it gets the statistics of the folds
+    that it is not in. Its fold is a hash of its features, which is why the layer takes them all.
 
     Args:
         positions, cardinalities: The columns to encode, and their numbers of categories.
         num_targets: How many of y's columns, or of its classes, get a mean.
-        num_pairs: The most pairs of columns.
-        capacity: The most pairs of categories that each keeps.
+        num_pairs: The most crosses.
+        capacity: The most combinations of categories that each keeps.
 
     Shapes:
         (rows, features) to (rows, (len(positions) + num_pairs) * (num_targets + 1)).
 
     Reference:
-        Micci-Barreca (2001); for the pairs, Prokhorenkova et al. (2018), CatBoost.
+        Micci-Barreca (2001); for the crosses, Prokhorenkova et al. (2018), CatBoost.
     """
 
     is_embedding = False
@@ -83,7 +82,7 @@ class TargetEncoding(AdaptiveLayer):
         self.scaling = self.add_state("scaling", (2, self.width))
         self.singles = self.add_state("singles", (self.num_levels, values))
         if self.num_pairs:
-            # Which two columns each pair reads; its codes, sorted; and their values.
+            # Each cross's multipliers; its keys, sorted; and their values.
             self.columns = self.add_state("columns", (2, len(self.positions), self.num_pairs))
             self.keys = self.add_state("keys", (cells, 2))
             self.pairs = self.add_state("pairs", (cells, values))
@@ -99,13 +98,16 @@ class TargetEncoding(AdaptiveLayer):
         if self.num_pairs:
             sample = limit_rows(rows, _MAX_ROWS_FOR_PAIRS)
             targets = level_means.summarize_target(sample, task, self.num_targets)
-            pairs = level_means.choose_pairs(
-                self._codes(sample.x), targets, sample.weight, self.num_pairs, self.capacity
+            codes = self._codes(sample.x)
+            pairs = choose_crosses(
+                codes, self.cardinalities, targets, sample.weight, self.num_pairs, self.capacity
             )
         scales, folds, terms = self._fit_terms(rows, task, pairs)
 
         codes = self._codes(rows.x)
-        found = np.hstack([one.look_up(keys_of(codes, t), folds) for t, one in terms.items()])
+        found = np.hstack(
+            [one.look_up(keys_of(codes, t, self.cardinalities), folds) for t, one in terms.items()]
+        )
         found = np.pad(found, [(0, 0), (0, self.width - found.shape[1])])
         floor = np.tile([0.1] * self.num_targets + [0.5], self.width // (self.num_targets + 1))
         scaling = np.stack([found.mean(axis=0), np.maximum(found.std(axis=0), floor)])
@@ -113,7 +115,7 @@ class TargetEncoding(AdaptiveLayer):
         columns = np.zeros((2, len(self.positions), self.num_pairs))
         keys = np.full((self.num_pairs, self.capacity, 2), _NO_CODE)
         for slot, pair in enumerate(pairs):
-            columns[[0, 1], pair, slot] = 1
+            columns[:, :, slot] = multipliers_of(pair, self.cardinalities)
             keys[slot, : len(terms[pair].keys)] = level_means.split_keys(terms[pair].keys)
         tables = self._tabulate(terms, pairs, keys)
         singles, pair_values = np.split(tables[ALL_ROWS], [self.num_levels])
@@ -122,11 +124,13 @@ class TargetEncoding(AdaptiveLayer):
 
     def adapt_folds(self, rows: Rows, task: str | None) -> None:
         """Computes only the statistics by fold, which leaves every prediction as it is."""
-        pairs: list[Term] = []
+        pairs: list[Cross] = []
         keys = np.zeros((0, self.capacity, 2))
         if self.num_pairs:
             slots = np.asarray(read_eagerly(self.columns)).T
-            pairs = [tuple(slot.argmax(axis=0).tolist()) for slot in slots if slot.any()]
+            pairs = [
+                tuple(np.flatnonzero(slot.any(axis=1)).tolist()) for slot in slots if slot.any()
+            ]
             keys = np.asarray(read_eagerly(self.keys)).reshape(self.num_pairs, self.capacity, 2)
         scales, _, terms = self._fit_terms(rows, task, pairs)
         self.hash_scales.assign(scales)
@@ -185,7 +189,7 @@ class TargetEncoding(AdaptiveLayer):
         }
 
     def _find_pairs(self, codes: Tensor) -> tuple[Tensor, Tensor]:
-        """Bisects each pair's sorted codes. Returns the rows of `keys`, and whether they match."""
+        """Bisects each cross's sorted keys. Returns the rows of `keys`, and whether they match."""
         columns = ops.convert_to_tensor(self.columns)
         # A sum and not a product of matrices, which a GPU would round.
         first, second = (ops.sum(ops.expand_dims(codes, -1) * columns[i], axis=1) for i in (0, 1))
@@ -207,31 +211,33 @@ class TargetEncoding(AdaptiveLayer):
         return np.where((codes >= 0) & (codes < list(self.cardinalities)), codes, -1)
 
     def _fit_terms(
-        self, rows: Rows, task: str | None, pairs: Sequence[Term]
-    ) -> tuple[np.ndarray, np.ndarray, dict[Term, LevelMeans]]:
-        """Returns the hash's scales, each row's fold, and the means of each column and pair."""
+        self, rows: Rows, task: str | None, pairs: Sequence[Cross]
+    ) -> tuple[np.ndarray, np.ndarray, dict[Cross, LevelMeans]]:
+        """Returns the hash's scales, each row's fold, and the means of each column and cross."""
         codes = self._codes(rows.x)
         targets = level_means.summarize_target(rows, task, self.num_targets)
         scales, folds = fit_folds(rows.x, list(self.positions), targets, rows.groups)
-        capacities: dict[Term, int] = {(i,): n + 1 for i, n in enumerate(self.cardinalities)}
+        capacities: dict[Cross, int] = {(i,): n + 1 for i, n in enumerate(self.cardinalities)}
         capacities |= dict.fromkeys(pairs, self.capacity)
         terms = {
-            term: LevelMeans(keys_of(codes, term), targets, rows.weight, folds, capacity)
+            term: LevelMeans(
+                keys_of(codes, term, self.cardinalities), targets, rows.weight, folds, capacity
+            )
             for term, capacity in capacities.items()
         }
         return scales, folds.numbers, terms
 
     def _tabulate(
-        self, terms: dict[Term, LevelMeans], pairs: Sequence[Term], keys: np.ndarray
+        self, terms: dict[Cross, LevelMeans], pairs: Sequence[Cross], keys: np.ndarray
     ) -> np.ndarray:
         """Returns (folds + 1, the rows of `singles` and then of `pairs`, values)."""
         every_fold = np.arange(NUM_FOLDS + 1)[:, None]
         blocks = [
-            terms[index,].look_up(keys_of(np.arange(-1, count)[:, None], [0]), every_fold)
+            terms[index,].look_up(keys_of(np.arange(-1, count)[:, None], (0,), [count]), every_fold)
             for index, count in enumerate(self.cardinalities)
         ]
         blocks += [
-            terms[pair].look_up(keys_of(keys[slot], [0, 1]), every_fold)
+            terms[pair].look_up(join_keys(keys[slot]), every_fold)
             for slot, pair in enumerate(pairs)
         ]
         unused = (self.num_pairs - len(pairs)) * self.capacity

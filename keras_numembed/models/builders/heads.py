@@ -23,7 +23,14 @@ from keras_numembed.models.losses import DEFAULT_LOSS, LOSSES, check_power
 
 
 def add_head(
-    x: Tensor, output: Output, prefix: str, *, signs: Signs, has_schema: bool, blend: bool
+    x: Tensor,
+    output: Output,
+    prefix: str,
+    *,
+    signs: Signs,
+    has_schema: bool,
+    blend: bool,
+    target_link: str | None,
 ) -> Tensor:
     """Adds one output's last layers to a backbone's vector, or to each member's.
 
@@ -52,7 +59,7 @@ def add_head(
         activation = "softmax" if output.task == "multiclass" else "sigmoid"
         x = keras.layers.Activation(activation, **named("probabilities"))(x)
     elif link == "identity":
-        x = TargetScaling(name=f"{prefix}target_scaling")(x)
+        x = TargetScaling(link=target_link, name=f"{prefix}target_scaling")(x)
     else:
         loss: dict[str, Any] = {"loss_name": output.loss, "tweedie_power": output.tweedie_power}
         x = TargetLink(link, **loss, **named("target_scaling"))(x)

@@ -65,6 +65,7 @@ class Scaffold:
         normalization: LayerChoice,
         linear_term: bool,
         target_encoding: bool,
+        relevance: bool = False,
     ) -> tuple[Tensor, Layout]:
         """Returns one vector a row, and what its entries are."""
         target_columns = sum(output.units for output in self.outputs)
@@ -73,15 +74,31 @@ class Scaffold:
             normalization,
             linear_term=linear_term,
             num_targets=target_columns if target_encoding else 0,
+            relevance=relevance,
         )
 
-    def finish(self, x: Tensor, name: str, signs: Signs = None, blend: bool = False) -> TableModel:
+    def finish(
+        self,
+        x: Tensor,
+        name: str,
+        signs: Signs = None,
+        blend: bool = False,
+        target_link: str | None = None,
+    ) -> TableModel:
         """Adds each output's layers to a backbone's last vector, or each member's."""
         tensors = []
         for number, output in enumerate(self.outputs, 1):
             prefix = f"output_{number}_" if output.is_in_dict else ""
             tensors.append(
-                add_head(x, output, prefix, signs=signs, has_schema=bool(self.schema), blend=blend)
+                add_head(
+                    x,
+                    output,
+                    prefix,
+                    signs=signs,
+                    has_schema=bool(self.schema),
+                    blend=blend,
+                    target_link=target_link,
+                )
             )
         inputs = self.table.inputs
         if len(inputs) == 1:

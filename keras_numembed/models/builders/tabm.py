@@ -32,6 +32,8 @@ def build_tabm(
     linear_term: bool = False,
     target_encoding: bool = False,
     monotonic_cst: Any = None,
+    target_link: str = "identity",
+    relevance: bool = False,
 ) -> keras.Model:
     """Builds an uncompiled TabM: many MLPs that share nearly all their weights.
 
@@ -51,6 +53,9 @@ def build_tabm(
             biases predictions, which in regression can outweigh its use.
         blend: Whether `train` ends by fitting each member's share of the mean, and the sharpness
             of probabilities, to the validation rows.
+        target_link: The `link` of `TargetScaling`. `"auto"` suits long-tailed targets too.
+        relevance: Whether to scale each number by how well it alone predicts y. It applies with
+            `linear_term`, to a schema of 50 numbers or more and up to 20,000 rows.
 
     Example:
         >>> embedding = kne.NumericalEmbedding("Q-L", residual=True)  # Its authors' default.
@@ -67,7 +72,9 @@ def build_tabm(
     scaffold = Scaffold(
         num_numerical, task, output_dim, cardinalities, loss, tweedie_power, monotonic_cst
     )
-    x, layout = scaffold.flat_features(embedding, normalization, linear_term, target_encoding)
+    x, layout = scaffold.flat_features(
+        embedding, normalization, linear_term, target_encoding, relevance
+    )
     layers, signs = member_layers(
         layout,
         num_members=num_members,
@@ -78,4 +85,4 @@ def build_tabm(
     )
     for layer in layers:
         x = layer(x)
-    return scaffold.finish(x, "tabm", signs, bool(blend))
+    return scaffold.finish(x, "tabm", signs, bool(blend), target_link)
