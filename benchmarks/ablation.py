@@ -1,9 +1,9 @@
-"""What each part of the recipe is worth: the error without it, over nine tables and three seeds.
+"""What each part of the recipe is worth: the error without it, over eight tables and three seeds.
 
     python -m benchmarks.ablation [--tables concrete vehicle]
 
 Each seed splits a table's rows anew, leaving out its test rows: 60% to train on, 15% to stop and
-calibrate on, and 25% to score. Larger tables are cut to 2,000 rows. A part is dropped only on the
+calibrate on, and 25% to score. Larger tables are cut to 1,500 rows. A part is dropped only on the
 tables where it acts.
 """
 
@@ -25,9 +25,9 @@ from keras_numembed.layers.blocks import detail_gate
 from keras_numembed.training import muon, recipe
 
 CLASSES = ("vehicle", "hmeq", "cnae9", "measurements")
-TABLES = ("concrete", "saratoga", "california", "diamonds", "long_tail", *CLASSES)
+TABLES = ("concrete", "saratoga", "california", "long_tail", *CLASSES)
 SEEDS = range(3)
-_MAX_ROWS = 2000
+_MAX_ROWS = 1500
 
 
 class Change(NamedTuple):
@@ -44,7 +44,9 @@ CHANGES = {
     "no linear term": Change({"linear_term": False}),
     "AdamW for Muon": Change(patch=(muon, "_MIN_SIDE", np.inf)),
     "no calibration": Change({"blend": False}),
-    "no gate on high frequencies": Change(patch=(detail_gate, "_SHRINK", 1.0), tables=TABLES[:7]),
+    "no gate on high frequencies": Change(
+        patch=(detail_gate, "_SHRINK", 1.0), tables=("concrete", "saratoga", "california", "hmeq")
+    ),
     "no label smoothing": Change(None, (recipe, "default_label_smoothing", lambda _: 0), CLASSES),
     "no relevance": Change({"relevance": False}, tables=("cnae9", "measurements")),
     "no log link": Change({"target_link": "identity"}, tables=("long_tail",)),

@@ -28,7 +28,7 @@ _REALMLP_MAX_ROWS = 100_000  # Beyond, it takes well over ten minutes on two cor
 def run(
     method: str, folder: Path, table: str, split: str, seed: int, is_timed: bool
 ) -> dict[str, float]:
-    """Returns one fit's score, seconds and the whole process's peak memory."""
+    """Returns one fit's score, seconds and peak memory, less the libraries' unused pages."""
     data = kne.datasets.load(table, folder, as_frame=True)
     start = time.perf_counter()
     model = peers.fit(method, data.task, data.train, data.val, seed)

@@ -79,7 +79,7 @@ def main(argv: list[str] | None = None) -> None:
     parser.add_argument("--output", type=Path, default=RESULTS / "hard_tables.jsonl")
     parser.add_argument("--tables", nargs="*", choices=TABLES, default=list(TABLES))
     parser.add_argument("--methods", nargs="+", default=["ours", "CatBoost"])
-    parser.add_argument("--seeds", nargs="+", type=int, default=range(5))
+    parser.add_argument("--seeds", nargs="+", type=int, default=range(3))
     given = parser.parse_args(argv)
     for table, method, seed in itertools.product(given.tables, given.methods, given.seeds):
         name = kne.__version__ if method == "ours" else method

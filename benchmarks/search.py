@@ -17,7 +17,7 @@ from benchmarks import peers
 from benchmarks.records import RESULTS, append_record, markdown_table, read_records
 from benchmarks.runs import make_parser, run_once
 
-TABLES = ("house", "gesture", "hmeq", "king_county", "pol", "concrete", "california")
+TABLES = ("california", "churn", "concrete", "gesture", "hmeq", "king_county")
 
 
 class TimedTuner(kne.tuning.TPETuner):
@@ -78,10 +78,10 @@ def main(argv: list[str] | None = None) -> None:
     parser = make_parser(__doc__, "search")
     parser.add_argument("--directory", type=Path, required=True)
     parser.add_argument("--tables", nargs="*", default=TABLES)
-    parser.add_argument("--minutes", type=float, help="by default 10, and 20 for california")
+    parser.add_argument("--minutes", type=float, default=10)
     arguments = parser.parse_args(argv)
     for table in arguments.tables:
-        minutes = arguments.minutes or (20 if table == "california" else 10)
+        minutes = arguments.minutes
         job = arguments.data, table, minutes, arguments.directory
         run_once(arguments.output, {"table": table, "minutes": minutes}, run, *job)
     print(report(read_records(arguments.output)))

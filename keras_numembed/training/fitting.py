@@ -65,11 +65,11 @@ def fit(split: Split, settings: Settings, deadline: float) -> History:
             calibration.calibrate_quantiles(model, objective, validation.rows)
 
         # Judge the result, and then learn from all rows.
-        is_judged = validation or len(epochs) > 1  # Else it is a trial run, or a step of a loop.
-        seen, judged = (
-            objective.encode(one.rows, factors) for one in (training, validation or training)
-        )
-        failed = outputs_that_learned_nothing(model, objective, seen, judged) if is_judged else []
+        failed = []
+        if validation or len(epochs) > 1:  # Else it is a trial run, or a step of a loop.
+            seen = objective.encode(training.rows, factors)
+            judged = objective.encode(validation.rows, factors) if validation else seen
+            failed = outputs_that_learned_nothing(model, objective, seen, judged)
         outcome.report_no_learning(failed, history, validation is not None, is_cut_short)
         if split.whole and stopping.has_best:
             whole = split.whole.checked(objective)

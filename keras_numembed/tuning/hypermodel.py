@@ -166,7 +166,8 @@ class NumEmbedHyperModel(keras_tuner.HyperModel):
         return {**vars(self), "_seeds": None}  # They belong to this process's models.
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _seeds=weakref.WeakKeyDictionary())
+        self.__dict__.update(state)
+        self._seeds = weakref.WeakKeyDictionary()
 
     def describe(self) -> dict[str, Any]:
         """Returns what a search folder must have been made with to be resumed."""

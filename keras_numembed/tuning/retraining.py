@@ -89,7 +89,7 @@ def retrain(
     average.compile(**arguments | {"loss": models[0].loss})  # In the training rows' units.
 
     def score(model: keras.Model, source: RowSource) -> float:
-        batches = source.scoring_batches(objective)
+        batches = source.scoring_batches(objective).for_backend()
         logs = taking_encoded_rows(model).evaluate(batches, return_dict=True, verbose=0)
         return float(logs[hypermodel.score.name])
 

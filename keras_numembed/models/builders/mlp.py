@@ -54,7 +54,7 @@ def build_mlp(
         linear_term: Whether the backbone also gets each number robustly scaled, which keeps the
             linear relations that a rank would bend.
         target_encoding: Whether it also gets the mean target of each category among many, and of
-            pairs of them. In training, a row gets them from the folds that it is not in.
+            crosses of them. In training, a row gets them from the folds that it is not in.
         monotonic_cst: A dict from a column's name or position to 1 or -1: the prediction never
             falls, or never rises, as that column rises. Such a column gets Q-L unless `embedding`
             names another for it.
