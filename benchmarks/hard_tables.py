@@ -2,7 +2,7 @@
 
     python -m benchmarks.hard_tables [--methods ours CatBoost] [--tables ids]
 
-The records name the package's version, so with another release on `PYTHONPATH` it adds that one's.
+The records name the package's version, so with another release installed it adds that one's.
 Each table is split 64:16:20, and each seed draws it anew.
 """
 

@@ -52,7 +52,7 @@ def choose_crosses(
     def means(cross: Cross) -> np.ndarray:
         keys = keys_of(codes, cross, cardinalities)
         table = LevelMeans(keys, targets, weight, folds, capacity)
-        return table.look_up(keys, folds.numbers)[:, :-1] * scale
+        return table.look_up(keys, folds.numbers)[:, :-1] * scale.astype(np.float32)
 
     def unexplained(values: np.ndarray) -> np.ndarray:
         return values - basis @ (basis.T @ values)

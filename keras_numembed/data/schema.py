@@ -125,9 +125,9 @@ class Schema:
         columns = self.match(table)
         return self._as_array(self._encode(columns), len(columns[0].values))
 
-    def typical_rows(self, count: int, seed: int = 0) -> np.ndarray:
+    def typical_rows(self, count: int) -> np.ndarray:
         """Returns made-up rows as `transform` gives them, each column drawn from its summary."""
-        rng = np.random.default_rng(seed)
+        rng = np.random.default_rng(0)
         features: list[np.ndarray] = []
         for encoding, summary in zip(self.columns, self.summaries, strict=True):
             values = rng.permutation(summary.draw(count))

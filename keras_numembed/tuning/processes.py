@@ -4,9 +4,11 @@ TensorFlow keeps whatever XLA has compiled until its process ends: about 25 MB f
 """
 
 import os
+import pickle
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import joblib
 import keras
 import keras_tuner
 from joblib.externals import loky
@@ -74,11 +76,14 @@ def is_needed_and_safe(tuner: Any, kwargs: Mapping[str, Any]) -> bool:
     )
     has_hooks = any(getattr(type(tuner), n) is not getattr(keras_tuner.Tuner, n) for n in _HOOKS)
     has_own_code = has_hooks or kwargs.get("callbacks") or tuner.distribution_strategy
-    validation = kwargs.get("validation_data")
-    has_stream = is_stream(kwargs.get("x"), kwargs.get("y")) or not isinstance(
-        validation, tuple | list | None
-    )
-    return uses_xla and shares_gpus and not has_own_code and not has_stream
+    is_streamed = is_stream(kwargs.get("x"), kwargs.get("y"))
+    if not uses_xla or not shares_gpus or has_own_code or is_streamed:
+        return False
+    try:  # A dataset has no copy, and nor has a worker's connection to its chief.
+        pickle.dumps(joblib.wrap_non_picklable_objects((tuner, kwargs)))
+    except Exception:
+        return False
+    return True
 
 
 def _keep(tuner: Any) -> None:

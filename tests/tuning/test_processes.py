@@ -47,5 +47,6 @@ def test_by_default_only_xla_on_tensorflow_without_the_users_code_leaves_this_pr
     tuner, given = make_tuner("TPETuner", tmp_path), {"x": X, "y": Y, **FIT, "jit_compile": True}
     assert processes.is_needed_and_safe(tuner, given) == (keras.backend.backend() == "tensorflow")
     others = {"jit_compile": False, "callbacks": [keras.callbacks.Callback()], "x": iter([(X, Y)])}
+    others["validation_data"] = (batch for batch in [VALIDATION])
     for name, value in others.items():
         assert not processes.is_needed_and_safe(tuner, given | {name: value})
