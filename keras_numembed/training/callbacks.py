@@ -125,6 +125,9 @@ class AveragedWeights(keras.callbacks.Callback):
             variables = self.model.trainable_variables
             self.raw = [np.array(keras.ops.convert_to_numpy(one)) for one in variables]
             self.model.optimizer.finalize_variable_values(variables)
+            if keras.backend.backend() == "jax":  # A step deletes the buffer that both now hold.
+                for variable in variables:
+                    variable.assign(np.array(variable.value))
 
     def on_epoch_end(self, epoch: int, logs: Logs | None = None) -> None:
         self.on_test_begin()

@@ -201,7 +201,7 @@ def store_own_model(folder):
 def store_wide_model(folder):
     """Stores a recipe for many numbers and a long-tailed target."""
     recipe = kne.Recipe(embedding="L", backbone_options=ESTIMATOR["backbone_options"])
-    y = np.exp(2 * MANY_NUMBERS[:, 0])
+    y = np.exp(6 * MANY_NUMBERS[:, 0])
     model = recipe.build(kne.Schema.infer(MANY_NUMBERS, y))
     kne.adapt(model, MANY_NUMBERS, y)
     model.save(folder / "wide.keras")
