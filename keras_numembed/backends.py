@@ -28,6 +28,11 @@ def read_eagerly(variable: Any) -> np.ndarray | None:
         return np.asarray(keras.ops.convert_to_numpy(value))
 
 
+def copy_to_numpy(value: Any) -> np.ndarray:
+    """Returns an array that later steps cannot change. PyTorch's would share its memory."""
+    return np.array(keras.ops.convert_to_numpy(value))
+
+
 def trace_only(function: Callable[[Any], Any], x: Any) -> None:
     """Calls a function for what it does in Python. JAX would compile each operation to run it."""
     if keras.backend.backend() == "jax":

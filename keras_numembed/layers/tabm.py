@@ -9,7 +9,7 @@ from keras import ops
 from keras_numembed.arguments import check_int, check_rate
 from keras_numembed.layers import backbone
 from keras_numembed.layers.base import Shape, Tensor, default_dtype_policy, register
-from keras_numembed.layers.blocks.member_mean import choose_members
+from keras_numembed.layers.blocks.member_mean import draw_members
 from keras_numembed.layers.blocks.monotone_dense import MonotoneDense
 from keras_numembed.layers.blocks.pooled_dropout import PooledDropout
 from keras_numembed.layers.flat_features import Layout
@@ -130,7 +130,7 @@ class TabM(OutputLayer):
         for layer in self.blocks:
             x = layer(x, training=training) if isinstance(layer, PooledDropout) else layer(x)
         if training:
-            is_chosen = choose_members(x, self.seed_generator)
+            is_chosen = draw_members(x, self.seed_generator)
             predictions = ops.stop_gradient(self.activation(x))
             pull = self._smoothing_pull(predictions)
             outputs = self.activation(_score_one_train_all(x, is_chosen, predictions, pull))

@@ -6,8 +6,8 @@ import time
 from typing import Any
 
 import keras
-import numpy as np
 
+from keras_numembed.backends import copy_to_numpy
 from keras_numembed.training.metrics import find_name
 
 Logs = dict[str, float]
@@ -123,11 +123,11 @@ class AveragedWeights(keras.callbacks.Callback):
     def on_test_begin(self, logs: Logs | None = None) -> None:
         if self.raw is None:
             variables = self.model.trainable_variables
-            self.raw = [np.array(keras.ops.convert_to_numpy(one)) for one in variables]
+            self.raw = [copy_to_numpy(one) for one in variables]
             self.model.optimizer.finalize_variable_values(variables)
             if keras.backend.backend() == "jax":  # A step deletes the buffer that both now hold.
                 for variable in variables:
-                    variable.assign(np.array(variable.value))
+                    variable.assign(copy_to_numpy(variable))
 
     def on_epoch_end(self, epoch: int, logs: Logs | None = None) -> None:
         self.on_test_begin()

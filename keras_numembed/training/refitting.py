@@ -5,8 +5,8 @@ import time
 from collections.abc import Sequence
 
 import keras
-import numpy as np
 
+from keras_numembed.backends import copy_to_numpy
 from keras_numembed.exceptions import TrainingWarning, warn
 from keras_numembed.models import adaptation
 from keras_numembed.models.inputs import schema_of
@@ -34,10 +34,10 @@ class Refit(keras.callbacks.Callback):
 
     def on_train_begin(self, logs: Logs | None = None) -> None:
         self.initial_weights = self.model.get_weights()
-        self.initial_state = list(map(_copy_of, self.model.optimizer.variables))
+        self.initial_state = list(map(copy_to_numpy, self.model.optimizer.variables))
 
     def on_epoch_begin(self, epoch: int, logs: Logs | None = None) -> None:
-        self.rates[epoch] = float(_copy_of(self.model.optimizer.learning_rate))
+        self.rates[epoch] = float(copy_to_numpy(self.model.optimizer.learning_rate))
 
     def count_epochs(
         self, objective: Objective, settings: Settings, best: int, growth: float
@@ -58,7 +58,9 @@ class Refit(keras.callbacks.Callback):
         """Trains up to that epoch. If it cannot finish, the model stays as it was validated."""
         model = whole.reader.model
         validated = model.get_weights()
-        calibrated = [(weight, _copy_of(weight)) for weight in calibration.weights_of(objective)]
+        calibrated = [
+            (weight, copy_to_numpy(weight)) for weight in calibration.weights_of(objective)
+        ]
         is_finished = False
         try:
             is_finished = self._train(model, whole, objective, settings, epochs, end)
@@ -102,7 +104,3 @@ class Refit(keras.callbacks.Callback):
         planned = range(settings.initial_epoch, epochs)
         history = run_epochs(model, batches, None, stopping, callbacks, planned, settings.verbose)
         return len(history.epoch) == len(planned) and stopping.diverged_at is None
-
-
-def _copy_of(value: object) -> np.ndarray:
-    return np.array(keras.ops.convert_to_numpy(value))

@@ -31,7 +31,7 @@ from keras_numembed.tuning.builder_space import OPTIMIZER_OPTIONS, BuilderSpace
 from keras_numembed.tuning.groups import check_groups
 from keras_numembed.tuning.objective import Score
 from keras_numembed.tuning.ranges import NO_EMBEDDING, SPACES
-from keras_numembed.tuning.recipe_space import LATER_NAMES, LEADS, RecipeSpace
+from keras_numembed.tuning.recipe_space import LEADS, RecipeSpace
 from keras_numembed.tuning.space import (
     Kinds,
     check_kinds,
@@ -130,7 +130,6 @@ class NumEmbedHyperModel(keras_tuner.HyperModel):
                 check_token_embedding(None if kind == NO_EMBEDDING else kind)
         self.space = check_choice("space", space, (*SPACES, "recipe"))
         self.leads = LEADS if space == "recipe" else None
-        self.unrecorded_names = LATER_NAMES if space == "recipe" else ()
         self.feature_groups = check_groups(feature_groups, scaffold, self.embeddings)
         self._space: BuilderSpace | RecipeSpace
         if space != "recipe":

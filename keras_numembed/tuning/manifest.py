@@ -15,6 +15,7 @@ from keras_numembed.files import write_atomically
 
 NAME, _COPY = "manifest.json", "manifest.copy.json"
 FORMAT_VERSION = 1
+_ABSENT_FROM_OLD_FOLDERS = "space.dropout_blocks"
 ADVICE = (
     "Nothing in the folder was erased. Use another `directory` or `project_name`, or pass "
     "`overwrite=True` to erase it and start again."
@@ -131,7 +132,7 @@ def _differences(name: str, old: Any, new: Any) -> list[str]:
             for key in dict.fromkeys([*old, *new])
             for difference in _differences(f"{name}.{key}", old.get(key), new.get(key))
         ]
-    if old == new:
+    if old == new or (old is None and name == _ABSENT_FROM_OLD_FOLDERS):
         return []
     return [f"{name} differs" if name.startswith("data") else f"{name} was {old!r}, not {new!r}"]
 

@@ -10,17 +10,16 @@ from typing import Any
 
 import joblib
 import keras
-import keras_tuner
 from joblib.externals import loky
 from keras_tuner.engine.trial import Trial
 from keras_tuner.errors import FailedTrialError
 
 from keras_numembed.data.streams import is_stream
 from keras_numembed.tuning.hypermodel import NumEmbedHyperModel
+from keras_numembed.tuning.trials import has_hooks
 
 TRIALS_PER_PROCESS = 5
 _GROWTH = "TF_FORCE_GPU_ALLOW_GROWTH"
-_HOOKS = ("on_epoch_begin", "on_epoch_end", "on_batch_begin", "on_batch_end")
 _tuner: Any = None  # In the other process, its copy of the tuner.
 
 
@@ -74,8 +73,8 @@ def is_needed_and_safe(tuner: Any, kwargs: Mapping[str, Any]) -> bool:
         os.environ.get(_GROWTH) == "true"
         or all(map(tf.config.experimental.get_memory_growth, gpus))
     )
-    has_hooks = any(getattr(type(tuner), n) is not getattr(keras_tuner.Tuner, n) for n in _HOOKS)
-    has_own_code = has_hooks or kwargs.get("callbacks") or tuner.distribution_strategy
+    is_hooked = has_hooks(tuner, "epoch") or has_hooks(tuner, "batch")
+    has_own_code = is_hooked or kwargs.get("callbacks") or tuner.distribution_strategy
     is_streamed = is_stream(kwargs.get("x"), kwargs.get("y"))
     if not uses_xla or not shares_gpus or has_own_code or is_streamed:
         return False

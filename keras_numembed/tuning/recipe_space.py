@@ -28,8 +28,6 @@ LEADS = (
     {"block_dim": 192, "num_bins": 8, "sigma": 0.3, "weight_decay_factor": 0.5},
 )
 """What to try after the recipe, which is small to be quick. They differ, so as to average well."""
-LATER_NAMES = ("dropout_blocks",)
-"""The hyperparameters that 0.2.0 lacked. A manifest leaves them out, so that its folders resume."""
 _OPTIONAL = ("batch_size", "num_members")
 _CURVE = "curve.json"
 _MIN_CURVES = 3

@@ -34,7 +34,7 @@ class Trial:
         self.tuner = relay and relay.tuner
         self.folder = relay and Path(relay.tuner.get_trial_dir(relay.trial.trial_id))
         self.end = min((one.end for one in given if isinstance(one, Deadline)), default=math.inf)
-        if relay and not _has_batch_hooks(relay.tuner):  # They would make each step wait.
+        if relay and not has_hooks(relay.tuner, "batch"):  # They would make each step wait.
             given[given.index(relay)] = _EpochRelay(relay.tuner, relay.trial)
         self._has_others = any(
             not type(one).__module__.startswith(("keras_tuner", "keras_numembed")) for one in given
@@ -94,8 +94,9 @@ class _EpochRelay(TunerCallback):  # type: ignore[misc, valid-type]
     on_batch_end = keras.callbacks.Callback.on_batch_end
 
 
-def _has_batch_hooks(tuner: Any) -> bool:
-    hooks = ("on_batch_begin", "on_batch_end")
+def has_hooks(tuner: Any, unit: str) -> bool:
+    """Tells whether the tuner's class runs code of its own around each "batch" or "epoch"."""
+    hooks = (f"on_{unit}_begin", f"on_{unit}_end")
     return any(getattr(type(tuner), hook) is not getattr(keras_tuner.Tuner, hook) for hook in hooks)
 
 

@@ -76,8 +76,6 @@ class GuardedTuner(internals.TunerInternals, keras_tuner.Tuner):
             config = hp.get_config()
             conditions = [condition["config"] for condition in config.pop("conditions")]
             space[hp.name] = {**config, "conditions": conditions}
-        for name in getattr(self.hypermodel, "unrecorded_names", ()):
-            space.pop(name, None)
         options = {name: getattr(oracle, name, None) for name in ("given_seed", "max_epochs")}
         identity = {
             "tuner": {"oracle": type(oracle).__name__, **options},

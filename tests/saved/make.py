@@ -153,10 +153,10 @@ def build_recipe():
     return recipe, recipe.build(kne.Schema.infer(CROSSED_FRAME, CROSSED_Y))
 
 
-def make_recipe_tuner(folder, max_trials):
+def make_recipe_tuner(folder, max_trials, **fixed):
     hp = keras_tuner.HyperParameters()
     sizes = {"num_members": 2, "num_blocks": 1, "block_dim": 4, "steps_factor": 0.004}
-    for key, value in sizes.items():
+    for key, value in (sizes | fixed).items():
         hp.Fixed(key, value)
     schema = kne.Schema.infer(CROSSED_FRAME, CROSSED_Y)
     hypermodel = kne.tuning.NumEmbedHyperModel(schema, space="recipe")

@@ -90,6 +90,8 @@ def test_a_half_done_search_of_the_recipe_resumes(folder, tmp_path):
     np.testing.assert_allclose(found, stored["half_recipe"], atol=1e-5)
     make.search_recipe(tuner)
     assert [trial.status for trial in tuner.oracle.trials.values()] == ["COMPLETED"] * 2
+    with pytest.raises(ValueError, match="different search.*dropout_blocks"):
+        make.make_recipe_tuner(tmp_path, 2, dropout_blocks=2)
 
 
 @pytest.mark.parametrize("folder", RELEASES[3:], ids=lambda folder: folder.name)

@@ -12,7 +12,7 @@ from keras_numembed.layers.interception import watchable
 from keras_numembed.layers.output import Output, OutputLayer
 
 
-def choose_members(members: Tensor, seed: keras.random.SeedGenerator) -> Tensor:
+def draw_members(members: Tensor, seed: keras.random.SeedGenerator) -> Tensor:
     """Returns (rows, members, 1), with a 1 for one random member in each row."""
     count = members.shape[1]
     # JAX takes far longer to compile `randint`.
@@ -46,7 +46,7 @@ class MemberMean(OutputLayer):
             return self.average(inputs)
         self._members = inputs
         self._training_calls += 1
-        return ops.sum(inputs * choose_members(inputs, self.seed_generator), axis=1)
+        return ops.sum(inputs * draw_members(inputs, self.seed_generator), axis=1)
 
     def describe_output(self, before: Output) -> Output:
         return replace(before, members=self)
