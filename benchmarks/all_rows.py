@@ -134,7 +134,7 @@ class Job(NamedTuple):
 JOBS = {
     "small": Job(score_and_time, "concrete credit_g vehicle saratoga cnae9 hmeq", seeds=3),
     "groups": Job(score_with_groups, "storms nls_wages"),
-    "later": Job(score_later_rows, "births tx_sales computers maize"),
+    "later": Job(score_later_rows, "births tx_sales computers maize", seeds=3),
     "small_intervals": Job(score_intervals, "concrete saratoga", seeds=3),
     "intervals": Job(
         score_intervals,

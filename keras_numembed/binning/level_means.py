@@ -98,11 +98,14 @@ class LevelMeans:
         return self.values[folds, places] * (self.keys[places] == keys)[:, None]
 
 
-def levels_differ(codes: np.ndarray, targets: np.ndarray, weight: np.ndarray | None) -> bool:
-    """Tells whether some target's mean differs between one column's levels by more than chance."""
+def rows_to_trust(codes: np.ndarray, targets: np.ndarray, weight: np.ndarray | None) -> float:
+    """Returns how many rows a level needs for its mean of some target to be half signal.
+
+    That is infinite if the means of this column's levels differ only by chance.
+    """
     weight = np.ones(len(codes)) if weight is None else weight / weight.mean()
     places = np.unique(codes, return_inverse=True)[1]
-    return any(_fit_prior(places, target, weight)[1] < np.inf for target in targets.T)
+    return min(_fit_prior(places, target, weight)[1] for target in targets.T)
 
 
 def _fit_prior(places: np.ndarray, target: np.ndarray, weight: np.ndarray) -> tuple[float, float]:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from keras_numembed.arguments import check_float
 from keras_numembed.data.arrays import named_series, read_target, read_weights, to_numpy
+from keras_numembed.data.categories import read_level
 from keras_numembed.exceptions import AlignmentWarning, warn
 
 PerOutput = list[np.ndarray | None]
@@ -61,15 +62,21 @@ def read_groups(x: Any, groups: Any, num_rows: int) -> np.ndarray | None:
     _warn_if_misaligned(x, groups, "groups")
     labels = to_numpy(groups, "groups")
     if labels.shape not in ((num_rows,), (num_rows, 1)):
+        received = (
+            f"shape {labels.shape}" if labels.ndim else f"{groups!r}; pass that column itself"
+        )
         raise ValueError(
             f"`groups` must have one label for each of the {num_rows} rows of `x`. "
-            f"Received: shape {labels.shape}"
+            f"Received: {received}"
         )
-    numbers = pd.factorize(labels.ravel())[0]
+    numbers, distinct = pd.factorize(labels.ravel())
     if (numbers < 0).any():
         raise ValueError(
             f"`groups` must have no missing label. Received: one in row {numbers.argmin()}"
         )
+    if labels.dtype.kind in "OSU":  # Two spellings of one name must not end on different sides.
+        names = [read_level(label).casefold() for label in distinct]
+        numbers = pd.factorize(np.array(names, object))[0][numbers]
     return numbers
 
 

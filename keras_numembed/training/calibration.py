@@ -83,6 +83,16 @@ def calibrate_quantiles(model: keras.Model, objective: Objective, validation: Ro
             readout.calibrate(quantiles, readout.encode(rows.y), rows.weight)
 
 
+def narrow_quantiles(objective: Objective, growth: float) -> None:
+    """Allows for a refit on `growth` times the rows, whose errors are smaller than those validated.
+
+    They fall about as the cube root of the rows. Without this, 90% intervals would cover 92%.
+    """
+    for output in objective.outputs:
+        if output.has_quantiles and output.readout:
+            output.readout.narrow(growth ** (-1 / 3))
+
+
 def _fit(
     layer: MemberBlend, members: np.ndarray, y: np.ndarray, weight: Any, loss: Any
 ) -> list[np.ndarray]:

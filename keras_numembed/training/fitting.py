@@ -41,7 +41,7 @@ def fit(split: Split, settings: Settings, deadline: float) -> History:
 
     # Adapt and compile.
     with unchanged_on_error(model):
-        refit = Refit(_adapt(model, objective, training, validation))
+        refit = Refit(_adapt(model, objective, training, validation, split.whole))
         batches = training.training_batches(objective, settings, factors)
         compile_model(model, objective, training.rows, settings, len(batches))
     calibration.bound_members(objective, training.rows)
@@ -73,10 +73,14 @@ def fit(split: Split, settings: Settings, deadline: float) -> History:
         outcome.report_no_learning(failed, history, validation is not None, is_cut_short)
         if split.whole and stopping.has_best:
             whole = split.whole.checked(objective)
+            growth = len(whole) / len(training)
             epochs_for_all = refit.count_epochs(
-                objective, settings, stopping.best_epoch + 1, len(whole) / len(training)
+                objective, settings, stopping.best_epoch + 1, growth
             )
-            refit.run(whole, objective, settings, epochs_for_all, deadline)
+            is_refitted = refit.run(whole, objective, settings, epochs_for_all, deadline)
+            # New groups and later rows may differ from all rows so far, so they keep the margin.
+            if is_refitted and split.held_out is not None and whole.rows.groups is None:
+                calibration.narrow_quantiles(objective, growth)
     finally:
         # TensorFlow would stretch these to fit a later y of another rank, and then fail.
         adaptation.forget_compiled_functions(model)
@@ -101,11 +105,15 @@ def _early_stopping(
 
 
 def _adapt(
-    model: keras.Model, objective: Objective, training: RowSource, validation: RowSource | None
+    model: keras.Model,
+    objective: Objective,
+    training: RowSource,
+    validation: RowSource | None,
+    whole: RowSource | None,
 ) -> list[keras.layers.Layer]:
     """Adapts the layers that are not yet adapted, and returns them."""
     layers = adaptation.layers_to_adapt(model, only_unadapted=True)
-    adaptation.warn_about_constant_inputs(model, layers, training.rows)
+    adaptation.warn_about_constant_inputs(model, layers, (whole or training).rows)
     adaptation.adapt_layers(model, layers, training.rows, objective.outputs)
     adaptation.adapt_missing_folds(model, training.rows, objective.outputs)
     for source in filter(None, (training, validation)):

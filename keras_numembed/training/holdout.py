@@ -13,6 +13,7 @@ from sklearn.model_selection import train_test_split
 from keras_numembed.arguments import check_rate
 from keras_numembed.data.rows import Rows, flatten
 from keras_numembed.data.sampling import concatenate
+from keras_numembed.exceptions import TrainingWarning, warn
 from keras_numembed.models.outputs import task_of
 from keras_numembed.training.sources import RowSource
 
@@ -80,6 +81,12 @@ def split_rows(
     options = {"classes": _classes(whole), "groups": merged.groups}
     kept, held = hold_out(rows[: len(merged)], fraction, seed=random.getrandbits(31), **options)
     if not len(held):
+        if merged.groups is not None:
+            warn(
+                "No group could be held out without taking a class away from training, so the fit "
+                "has no early stopping or calibration. Check `groups`, or give validation rows.",
+                TrainingWarning,
+            )
         return Split(whole)
     return Split(whole.take(kept), whole.take(held), whole, first_copies[held])
 

@@ -246,7 +246,8 @@ class Recipe:
 
     def decay_for(self, rows: int) -> float:
         """Returns the same shrinkage in each pass over the rows: a small table gets more a step."""
-        own = min(12 * self._batch_size(rows) / rows, 0.4)
+        most = min(max(800 / rows, 0.4), 1.2)  # It rises under 2,000 rows, which soon overfit.
+        own = min(12 * self._batch_size(rows) / rows, most)
         return own if self.weight_decay is None else self.weight_decay
 
     def steps_for(self, model: keras.Model, rows: int, group_size: float = 1.0) -> int:

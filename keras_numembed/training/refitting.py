@@ -54,8 +54,8 @@ class Refit(keras.callbacks.Callback):
 
     def run(
         self, whole: RowSource, objective: Objective, settings: Settings, epochs: int, end: float
-    ) -> None:
-        """Trains up to that epoch. If it cannot finish, the model stays as it was validated."""
+    ) -> bool:
+        """Trains up to that epoch, and tells whether it could. If not, the model is as it was."""
         model = whole.reader.model
         validated = model.get_weights()
         calibrated = [
@@ -75,6 +75,7 @@ class Refit(keras.callbacks.Callback):
                 f"The model has not learned from the validation rows: in the refit, {cause}.",
                 TrainingWarning,
             )
+        return is_finished
 
     def _train(
         self,

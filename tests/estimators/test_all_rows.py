@@ -9,12 +9,15 @@ import pytest
 import sklearn
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.stats import norm
 from sklearn.metrics import r2_score
 from sklearn.model_selection import GroupKFold, cross_validate
 
 import keras_numembed as kne
 from keras_numembed.binning.folds import fit_folds
+from keras_numembed.data.labels import read_groups
 from keras_numembed.data.rows import Rows
+from keras_numembed.layers.blocks.readout import LEVELS, Readout
 from keras_numembed.training import holdout
 from tests.estimators.tables import SMALL
 from tests.helpers import table, values
@@ -122,6 +125,7 @@ def test_groups_are_routed_beside_group_k_fold():
     ("groups", "message"),
     [
         ([1, 2], "each of the 400 rows"),
+        ("customer", "pass that column itself"),
         ([None, "a"] * 200, "no missing"),
         ([7] * 400, "two groups"),
     ],
@@ -142,3 +146,37 @@ def test_a_search_takes_groups_and_its_ensemble_can_be_refitted(tmp_path):
     refit = {"refit_on": (X, Y), "refit_options": {"verbose": 0}}
     ensemble = kne.tuning.best_ensemble(tuner, LATER_X, LATER_Y, **refit)
     assert r2_score(LATER_Y, ensemble.predict(LATER_X, verbose=0)) > 0.5
+
+
+def test_a_small_table_gets_more_weight_decay():
+    decays = [kne.Recipe().decay_for(rows) for rows in (100, 1000, 2000, 5000, 30_720)]
+    assert decays == pytest.approx([1.2, 0.8, 0.4, 0.4, 0.1])
+
+
+def test_spellings_of_one_label_are_one_group():
+    labels = ["Acme", "7", " ACME ", 7, "Bolt", 7.0, "acme", 2**60, 2**60 + 1]
+    assert read_groups(None, pd.Series(labels), 9).tolist() == [0, 1, 0, 1, 2, 1, 0, 3, 4]
+
+
+def test_groups_that_leave_nothing_to_hold_out_are_reported():
+    classes = np.arange(400) % 3
+    with pytest.warns(kne.TrainingWarning, match="No group could be held out"):
+        kne.NumEmbedClassifier(**SMALL | {"max_steps": 2}).fit(X, classes, groups=classes)
+
+
+def test_a_refit_learns_a_column_that_only_the_later_rows_vary(recwarn):
+    before, after = np.c_[X, np.zeros(400)], np.c_[X, np.arange(400) % 2]
+    later_y = Y + 3 * after[:, 3]
+    regressor = kne.NumEmbedRegressor(**SMALL, refit=True)
+    assert regressor.fit(before, Y, X_val=after, y_val=later_y).score(after, later_y) > 0.7
+    assert not any("nothing is learned" in str(one.message) for one in recwarn)
+
+
+def test_a_refit_narrows_the_intervals_by_the_cube_root_of_the_rows():
+    options = SMALL | {"max_steps": 2, "loss": "quantile", "validation_fraction": 0.5}
+    with mock.patch.object(Readout, "calibrate"):
+        model = kne.NumEmbedRegressor(**options).fit(X, Y).model_
+    normal = norm.ppf(LEVELS)[None].astype("float32")
+    np.testing.assert_allclose(
+        values(model.get_layer("readout")(normal)), normal / np.cbrt(2), atol=1e-5
+    )

@@ -9,6 +9,7 @@ import pytest
 
 import keras_numembed as kne
 from keras_numembed.binning.folds import NUM_FOLDS, fit_folds, hash_to_folds
+from keras_numembed.layers.blocks.level_gate import LevelGate
 from keras_numembed.layers.blocks.target_encoding import TargetEncoding
 from keras_numembed.layers.tracing import sublayers
 from tests.helpers import values
@@ -244,3 +245,13 @@ def test_a_wide_recipe_fuses_and_takes_weights_that_were_stored_without_relevanc
     old.save_weights(tmp_path / "old.weights.h5")
     new.load_weights(tmp_path / "old.weights.h5")
     np.testing.assert_allclose(new.predict_on_batch(frame), old.predict_on_batch(frame), rtol=1e-4)
+
+
+@pytest.mark.parametrize(("deviation", "is_open"), [(0.0, False), (0.25, False), (1.0, True)])
+def test_rare_levels_get_vectors_only_if_their_means_are_mostly_signal(deviation, is_open):
+    # With 16 rows a level and noise of 1, the ratio of signal to noise is 16 * deviation**2.
+    rng, codes = np.random.default_rng(0), np.arange(200).repeat(16)
+    y = rng.normal(0, deviation, 200)[codes] + rng.normal(size=len(codes))
+    gate = LevelGate()
+    gate.adapt(codes[:, None], y)
+    assert values(gate(np.array([[7.0]]))).item() == (7 if is_open else -1)

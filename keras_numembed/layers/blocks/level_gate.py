@@ -3,20 +3,22 @@
 import numpy as np
 from keras import ops
 
-from keras_numembed.binning.level_means import MAX_TARGETS, levels_differ, summarize_target
+from keras_numembed.binning.level_means import MAX_TARGETS, rows_to_trust, summarize_target
 from keras_numembed.data.rows import Rows
 from keras_numembed.layers.base import Tensor, register
 from keras_numembed.layers.rescaling import RescalingLayer
 
 _MANY_ROWS = 100  # With so many a level, the network may find what the levels' means do not show.
+_SIGNAL_OVER_NOISE = 5
 
 
 @register
 class LevelGate(RescalingLayer):
-    """Makes every code unknown in a column whose levels are rare.
+    """Makes every code unknown in a column whose levels have too few rows to learn vectors from.
 
-    Their vectors would let the model memorise rows, and `TargetEncoding` says what the levels mean.
-    That covers only 6 classes or targets, so with more, a column stays if its levels' means differ.
+    Such vectors would fit noise, and `TargetEncoding` says what the levels mean. But a plain mean
+    also holds the effects of other features that go with the level, so a column stays if its means
+    are mostly signal. Beyond 6 classes or targets, which get no mean, any signal will do.
 
     Shapes:
         (..., features), unchanged.
@@ -38,9 +40,12 @@ class LevelGate(RescalingLayer):
         is_open = []
         for codes in rows.x.T:
             known = codes[codes >= 0]
-            has_many_rows = len(known) >= _MANY_ROWS * len(np.unique(known))
-            is_needed = not is_covered and levels_differ(codes, targets, rows.weight)
-            is_open.append(has_many_rows or is_needed)
+            rows_a_level = len(known) / max(len(np.unique(known)), 1)
+            needed = rows_to_trust(codes, targets, rows.weight)
+            is_telling = (
+                rows_a_level >= _SIGNAL_OVER_NOISE * needed if is_covered else needed < np.inf
+            )
+            is_open.append(rows_a_level >= _MANY_ROWS or is_telling)
         return [np.array(is_open)]
 
     def transform(self, x: Tensor) -> Tensor:

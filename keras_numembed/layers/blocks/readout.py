@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from keras import ops
-from scipy.special import ndtri
+from scipy.special import ndtr, ndtri
 
 from keras_numembed.backends import read_eagerly
 from keras_numembed.data.arrays import to_numbers, to_numpy
@@ -126,6 +126,11 @@ class Readout(TargetLayer):
         shares = (below * len(y) + 0.5 + LEVELS * 4) / (len(y) + 5)
         places = np.interp(ndtri(LEVELS), ndtri(shares), np.arange(len(LEVELS)))
         mixing = np.maximum(1 - np.abs(np.arange(len(LEVELS))[:, None] - places), 0)
+        self.calibration.assign(read_eagerly(self.calibration) @ mixing.astype(np.float32))
+
+    def narrow(self, factor: float) -> None:
+        """Moves the quantiles towards the median: a normal spread is multiplied by `factor`."""
+        mixing = interpolation(ndtr(ndtri(LEVELS) * factor))
         self.calibration.assign(read_eagerly(self.calibration) @ mixing.astype(np.float32))
 
     def transform(self, x: Tensor) -> Tensor:
