@@ -35,7 +35,6 @@ EXTRAS = {
         "polars",
         "pyarrow",
         "pytest",
-        "pytest-xdist",
         "ruff",
         "shap",
     ],

@@ -7,7 +7,7 @@ import numpy as np
 from keras import ops
 from scipy.special import ndtr, ndtri
 
-from keras_numembed.backends import read_eagerly
+from keras_numembed.backends import copy_to_numpy, read_eagerly
 from keras_numembed.data.arrays import to_numbers, to_numpy
 from keras_numembed.data.quantities import Shift
 from keras_numembed.data.rows import Rows
@@ -125,13 +125,14 @@ class Readout(TargetLayer):
         # A new row may fall on either side. Four more, which agree with the model, break ties.
         shares = (below * len(y) + 0.5 + LEVELS * 4) / (len(y) + 5)
         places = np.interp(ndtri(LEVELS), ndtri(shares), np.arange(len(LEVELS)))
-        mixing = np.maximum(1 - np.abs(np.arange(len(LEVELS))[:, None] - places), 0)
-        self.calibration.assign(read_eagerly(self.calibration) @ mixing.astype(np.float32))
+        self._mix(np.maximum(1 - np.abs(np.arange(len(LEVELS))[:, None] - places), 0))
 
     def narrow(self, factor: float) -> None:
         """Moves the quantiles towards the median: a normal spread is multiplied by `factor`."""
-        mixing = interpolation(ndtr(ndtri(LEVELS) * factor))
-        self.calibration.assign(read_eagerly(self.calibration) @ mixing.astype(np.float32))
+        self._mix(interpolation(ndtr(ndtri(LEVELS) * factor)))
+
+    def _mix(self, mixing: np.ndarray) -> None:
+        self.calibration.assign(copy_to_numpy(self.calibration) @ mixing.astype(np.float32))
 
     def transform(self, x: Tensor) -> Tensor:
         if not self.has_quantiles:
