@@ -3,7 +3,7 @@ DATASET ?= synthetic
 # The tests pin PyTorch to the release that the recorded figures used.
 TORCH ?= torch==2.13.0
 BIN := .venv/bin
-PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n 2 --dist worksteal
 ON_EVERY_BACKEND := tests/test_internals.py tests/layers tests/plain tests/training tests/tables tests/saved tests/models/test_export.py
 # These fit hundreds of small models, which only PyTorch does without compiling each.
 MANY_FITS := tests/estimators tests/objectives tests/tuning/test_searches.py tests/benchmarks \
@@ -19,22 +19,14 @@ export KERAS_NUMEMBED_DATA := $(abspath $(KERAS_NUMEMBED_DATA))
 endif
 export TF_CPP_MIN_LOG_LEVEL ?= 2
 
-.PHONY: demo test test-tensorflow test-jax test-torch lint check-device check-workers check-colab
+.PHONY: demo test lint check-device check-workers check-colab
 
 demo: .venv/.installed
 	$(BIN)/python examples/quickstart.py $(DATASET)
 
-# One process a backend, side by side: each imports its libraries and fills its caches once.
-test: .venv/.installed-dev
-	$(MAKE) -j $(if $(filter output-sync,$(.FEATURES)),-O) lint test-tensorflow test-jax test-torch
-
-test-tensorflow: .venv/.installed-dev
+test: lint
 	KERAS_BACKEND=tensorflow $(PYTEST) $(addprefix --ignore ,$(MANY_FITS)) --deselect $(WORKERS)
-
-test-jax: .venv/.installed-dev
 	KERAS_BACKEND=jax $(PYTEST) $(ON_EVERY_BACKEND)
-
-test-torch: .venv/.installed-dev
 	KERAS_BACKEND=torch $(PYTEST) $(ON_EVERY_BACKEND) $(MANY_FITS)
 
 lint: .venv/.installed-dev

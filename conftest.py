@@ -13,6 +13,11 @@ os.environ["MPLBACKEND"] = "Agg"
 os.environ.pop("KERAS_NUMEMBED_DATA", None)
 # The models here are tiny and run a few times, so optimising their machine code never pays.
 os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes"
+# Both workers, and the processes that tests start, reuse what any of them has compiled on JAX.
+os.environ["JAX_COMPILATION_CACHE_DIR"] = os.path.join(
+    os.path.dirname(__file__), ".pytest_cache/jax"
+)
+os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
 
 import hypothesis
 import keras
@@ -23,13 +28,18 @@ import keras_numembed as kne
 
 hypothesis.settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True)
 hypothesis.settings.load_profile("quick")
+keras.config.disable_traceback_filtering()  # It wraps every call of a layer or an operation anew.
 
 
 def pytest_configure() -> None:
-    """Starts JAX with its older code generator, which compiles in about half the time.
+    """Skips TensorFlow's graph optimiser, and starts JAX with its older, quicker code generator.
 
     An XLA that does not know the flag aborts, so TensorFlow's and other releases' never see it.
     """
+    if keras.backend.backend() == "tensorflow":
+        import tensorflow as tf
+
+        tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
     if keras.backend.backend() == "jax" and version("jaxlib").startswith("0.10."):
         flags = os.environ["XLA_FLAGS"] + " --xla_cpu_use_fusion_emitters=false"
         with mock.patch.dict(os.environ, XLA_FLAGS=flags):

@@ -35,6 +35,7 @@ EXTRAS = {
         "polars",
         "pyarrow",
         "pytest",
+        "pytest-xdist",
         "ruff",
         "shap",
     ],

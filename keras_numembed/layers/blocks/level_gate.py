@@ -42,9 +42,10 @@ class LevelGate(RescalingLayer):
             known = codes[codes >= 0]
             rows_a_level = len(known) / max(len(np.unique(known)), 1)
             needed = rows_to_trust(codes, targets, rows.weight)
-            is_telling = (
-                rows_a_level >= _SIGNAL_OVER_NOISE * needed if is_covered else needed < np.inf
-            )
+            if is_covered:
+                is_telling = rows_a_level >= _SIGNAL_OVER_NOISE * needed
+            else:
+                is_telling = needed < np.inf
             is_open.append(rows_a_level >= _MANY_ROWS or is_telling)
         return [np.array(is_open)]
 
