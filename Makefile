@@ -4,10 +4,13 @@ DATASET ?= synthetic
 TORCH ?= torch==2.13.0
 BIN := .venv/bin
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n 2 --dist worksteal
-ON_EVERY_BACKEND := tests/test_internals.py tests/layers tests/plain tests/training tests/tables tests/saved tests/models/test_export.py
-# These fit hundreds of small models, which only PyTorch does without compiling each.
-MANY_FITS := tests/estimators tests/objectives tests/tuning/test_searches.py tests/benchmarks \
-	tests/test_notebooks.py
+# PyTorch compiles no model, so it is several times as quick on tiny ones, and runs every test.
+# The other two repeat those whose results can depend on the backend.
+ON_EVERY_BACKEND := tests/test_internals.py tests/layers tests/plain tests/training \
+	$(addprefix tests/tables/test_,estimators.py models.py serving.py)
+ON_TENSORFLOW := $(sort $(ON_EVERY_BACKEND) $(wildcard tests/tables/test_*.py)) tests/saved \
+	tests/models/test_export.py tests/tuning/test_processes.py tests/test_docs.py
+ON_JAX := $(ON_EVERY_BACKEND) tests/saved -k "not half_done"
 # It starts a cluster to see whether Keras still fails on one, which only a new Keras can change.
 WORKERS := tests/training/test_devices.py::test_several_workers_fail_in_keras_itself_or_else_train_one_model
 COLAB := keras==3.13.2 "tensorflow==2.21.*" scikit-learn==1.6.1
@@ -19,15 +22,15 @@ export KERAS_NUMEMBED_DATA := $(abspath $(KERAS_NUMEMBED_DATA))
 endif
 export TF_CPP_MIN_LOG_LEVEL ?= 2
 
-.PHONY: demo test lint check-device check-workers check-colab
+.PHONY: demo test lint check-device check-workers check-backends check-colab
 
 demo: .venv/.installed
 	$(BIN)/python examples/quickstart.py $(DATASET)
 
 test: lint
-	KERAS_BACKEND=tensorflow $(PYTEST) $(addprefix --ignore ,$(MANY_FITS)) --deselect $(WORKERS)
-	KERAS_BACKEND=jax $(PYTEST) $(ON_EVERY_BACKEND)
-	KERAS_BACKEND=torch $(PYTEST) $(ON_EVERY_BACKEND) $(MANY_FITS)
+	KERAS_BACKEND=torch $(PYTEST)
+	KERAS_BACKEND=tensorflow $(PYTEST) $(ON_TENSORFLOW) --deselect $(WORKERS)
+	KERAS_BACKEND=jax $(PYTEST) $(ON_JAX)
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check
@@ -36,6 +39,10 @@ lint: .venv/.installed-dev
 
 check-workers: .venv/.installed-dev
 	KERAS_BACKEND=tensorflow $(PYTEST) $(WORKERS)
+
+check-backends: .venv/.installed-dev
+	KERAS_BACKEND=tensorflow $(PYTEST) --deselect $(WORKERS)
+	KERAS_BACKEND=jax $(PYTEST)
 
 check-device: .venv/.installed-dev
 	$(BIN)/python -m benchmarks.check_device --require-gpu

@@ -8,34 +8,30 @@ from importlib.metadata import version
 from typing import Any
 from unittest import mock
 
+import hypothesis
+import numpy as np
+import pytest
+
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ["MPLBACKEND"] = "Agg"
 os.environ.pop("KERAS_NUMEMBED_DATA", None)
 # The models here are tiny and run a few times, so optimising their machine code never pays.
 os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes"
-# Both workers, and the processes that tests start, reuse what any of them has compiled on JAX.
-os.environ["JAX_COMPILATION_CACHE_DIR"] = os.path.join(
-    os.path.dirname(__file__), ".pytest_cache/jax"
-)
-os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
-
-import hypothesis
-import keras
-import numpy as np
-import pytest
-
-import keras_numembed as kne
-
+gc.set_threshold(50_000, 20, 20)  # By default it runs thousands of times while Keras loads.
 hypothesis.settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True)
 hypothesis.settings.load_profile("quick")
-keras.config.disable_traceback_filtering()  # It wraps every call of a layer or an operation anew.
 
 
-def pytest_configure() -> None:
+def pytest_sessionstart(session: pytest.Session) -> None:
     """Skips TensorFlow's graph optimiser, and starts JAX with its older, quicker code generator.
 
     An XLA that does not know the flag aborts, so TensorFlow's and other releases' never see it.
     """
+    if session.config.pluginmanager.has_plugin("dsession"):
+        return  # This process only hands the tests out, and need not wait for Keras.
+    import keras
+
+    keras.config.disable_traceback_filtering()  # It wraps every call of a layer anew.
     if keras.backend.backend() == "tensorflow":
         import tensorflow as tf
 
@@ -49,12 +45,14 @@ def pytest_configure() -> None:
 def pytest_collection_finish() -> None:
     """Keeps the garbage collector from going over the imported modules again and again."""
     gc.freeze()
-    gc.set_threshold(50_000, 20, 20)
 
 
 @pytest.fixture(autouse=True)
 def _isolate(doctest_namespace: dict[str, Any], monkeypatch: pytest.MonkeyPatch) -> Iterator[None]:
     """Seeds each test, keeps it from looking up any host, and resets the dtype policy."""
+    import keras
+
+    import keras_numembed as kne
 
     def refuse(host: str, *args: Any, **kwargs: Any) -> None:
         raise AssertionError(f"A test tried to reach {host}")

@@ -29,9 +29,7 @@ EXTRAS = {
     ],
     "test": [
         "hypothesis",
-        "ipykernel",
         "mypy",
-        "nbclient",
         "polars",
         "pyarrow",
         "pytest",

@@ -2,6 +2,7 @@
 
 import re
 
+import keras
 import pytest
 
 from docs import make_api
@@ -9,12 +10,17 @@ from docs.run_page import blocks, run
 from tests.helpers import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+# Where users start, and what needs TensorFlow. The rest are far quicker on PyTorch.
+ON_TENSORFLOW = {"README.md", "keras.md", "serving.md"}
 
 
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name
 )
 def test_code_blocks_run(page, tmp_path, monkeypatch):
+    backend = "tensorflow" if page.name in ON_TENSORFLOW else "torch"
+    if keras.backend.backend() != backend:
+        pytest.skip(f"run on {backend}")
     monkeypatch.chdir(tmp_path)
     assert "kne" in run(page)
 

@@ -1,9 +1,11 @@
 """The commands that the docs give, at their smallest sizes."""
 
+import runpy
+
 import pytest
 
 from benchmarks import check_device
-from tests.helpers import ROOT, run_python
+from tests.helpers import ROOT
 
 
 def test_the_device_check_passes_on_the_cpu(capsys, monkeypatch):
@@ -19,10 +21,11 @@ def test_the_device_check_fails_if_it_needs_a_gpu(capsys, monkeypatch):
     assert check_device.main(["--require-gpu"]) == 1 and "no GPU" in capsys.readouterr().out
 
 
-def test_the_demo_prints_its_table(tmp_path):
-    output = run_python(
-        ROOT / "examples" / "quickstart.py", "--epochs", 1, "--output", tmp_path / "demo.keras"
-    )
+def test_the_demo_prints_its_table(tmp_path, capsys, monkeypatch):
+    arguments = ["--epochs", "1", "--output", str(tmp_path / "demo.keras")]
+    monkeypatch.setattr("sys.argv", ["quickstart.py", *arguments])
+    runpy.run_path(ROOT / "examples" / "quickstart.py", run_name="__main__")
+    output = capsys.readouterr().out
     assert "demo.keras gives [" in output
     lines = output.split("Test RMSE")[1].splitlines()[1:3]
     assert lines[0].split()[:4] == ["TableFeatures,", "TabM", "and", "Muon"]

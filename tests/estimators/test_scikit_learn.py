@@ -3,6 +3,7 @@
 import keras
 import numpy as np
 import pytest
+from sklearn.base import clone
 from sklearn.inspection import PartialDependenceDisplay, permutation_importance
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
@@ -17,17 +18,21 @@ EXPECTED_FAILURES = dict.fromkeys(
     [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")],
     "A repeated row falls in other batches than a weighted one, so the steps differ.",
 )
-CHECKED = {**SMALL, "max_steps": 24, "learning_rate": 0.05}
+CHECKED = {**SMALL, "max_steps": 1, "learning_rate": 0.05}
+# These checks judge what a model has learned. The others look at shapes, types and errors.
+NEED_TRAINING = ("_train", "_classes", "_class_weight", "_one_label", "_multioutput")
 
 
 # The checks fit about 200 models, and only PyTorch does so without compiling each one.
 @pytest.mark.skipif(keras.backend.backend() != "torch", reason="run on PyTorch")
-@pytest.mark.filterwarnings("ignore:Columns")
+@pytest.mark.filterwarnings("ignore:Columns", "ignore::keras_numembed.TrainingWarning")
 @parametrize_with_checks(
     [kne.NumEmbedRegressor(**CHECKED), kne.NumEmbedClassifier(**CHECKED)],
     expected_failed_checks=lambda estimator: EXPECTED_FAILURES,
 )
 def test_check_estimator(estimator, check):
+    if any(part in check.func.__name__ for part in NEED_TRAINING):
+        estimator = clone(estimator).set_params(max_steps=24)
     check(estimator)
 
 

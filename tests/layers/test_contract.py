@@ -128,6 +128,7 @@ def test_another_number_of_columns_is_refused(name, count, model):
             adapt(layer, x, Y)
 
 
+@pytest.mark.skipif(keras.backend.backend() != "tensorflow", reason="one backend shows it")
 def test_keras_file_loads_in_a_fresh_process(model, expected, tmp_path):
     model.save(tmp_path / "model.keras")
     np.save(tmp_path / "x.npy", X)
