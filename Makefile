@@ -62,6 +62,8 @@ $(BIN)/python:
 	$(BIN)/python $(INSTALL) -e .
 	touch $@
 
+# uv saves a minute. PyTorch comes through pip, whose settings may name a build without CUDA.
 .venv/.installed-dev: setup.py requirements.txt | $(BIN)/python
-	$(BIN)/python $(INSTALL) -e ".[dev]" "$(TORCH)"
+	$(BIN)/python $(INSTALL) uv "$(TORCH)"
+	UV_HTTP_TIMEOUT=180 $(BIN)/uv pip install -q --python $(BIN)/python -e ".[dev]"
 	touch $@ .venv/.installed
