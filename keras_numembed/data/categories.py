@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from keras_numembed.data.cells import MISSING_TEXT, read_object, to_text
-from keras_numembed.data.dates import looks_like_date, parse_dates
+from keras_numembed.data.dates import YEAR, looks_like_date, parse_dates
 from keras_numembed.data.tables import Column
 from keras_numembed.data.tallies import Tally
 
@@ -23,7 +23,6 @@ MAX_SMALL_VOCABULARY = 32
 _WHOLE_NUMBER = re.compile(r"^(-?\d+)\.0+$")
 _NUMBER = re.compile(r"([+-]?)0*(\d+)(?:\.(\d*?)0*)?")
 _SECONDS = re.compile(r"(-?\d+\.\d+) s")
-_YEAR = 365 * 86_400
 _BOOLEANS = {"true": "1", "false": "0"}
 
 
@@ -171,7 +170,7 @@ def read_level(cell: Any) -> str:
 def _readable(level: str) -> str:
     """`read_level` names a date by its seconds. Under a year, it is taken for a duration."""
     match = _SECONDS.fullmatch(level)
-    if not match or not _YEAR < abs(float(match[1])) < 1000 * _YEAR:
+    if not match or not YEAR < abs(float(match[1])) < 1000 * YEAR:
         return level
     time = datetime.datetime(1970, 1, 1) + datetime.timedelta(seconds=float(match[1]))
     return str(time).removesuffix(" 00:00:00")

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 DAY = 86_400
+YEAR = 365.25 * DAY
 _MIN_PERIODS = 1.5  # In less, a cycle cannot be told from the trend.
 
 _TIME = r"((?:,? |T)\d{1,2}:\d\d.*)?"

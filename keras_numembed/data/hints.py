@@ -18,7 +18,6 @@ from keras_numembed.exceptions import ColumnWarning, LeakWarning, warn
 
 _SURVEYED = 500
 _MANY_UNKNOWN = 0.1
-_YEAR = 365.25 * dates.DAY
 _MIN_ROWS_FOR_LEAK = 20
 _MIN_VALUES_FOR_ORDER = 30
 
@@ -177,10 +176,10 @@ def _century_hint(quantity: Quantity, tally: Tally) -> str | None:
     if not texts:
         return None
     seconds = quantity.read_cells(np.array(texts, object))
-    if np.nanmax(seconds) < time.time() + _YEAR and np.ptp(seconds) < 50 * _YEAR:
+    if np.nanmax(seconds) < time.time() + dates.YEAR and np.ptp(seconds) < 50 * dates.YEAR:
         return None
     latest = np.nanargmax(seconds)
     return (
         f"have two-digit years, whose century is a guess: {texts[latest]!r} is read as a day in "
-        f"{1970 + int(seconds[latest] // _YEAR)}. Write the years in full"
+        f"{1970 + int(seconds[latest] // dates.YEAR)}. Write the years in full"
     )

@@ -29,6 +29,7 @@ from keras_numembed.models.export.plan import Plan
 from keras_numembed.models.export.routes import exporter_options
 from keras_numembed.models.forward import Forward, map_overlapping
 from keras_numembed.models.inputs import TableReading, is_dataset, read_inputs
+from keras_numembed.models.keras_losses import class_form
 from keras_numembed.models.losses import with_loggable_names
 from keras_numembed.models.outputs import compiled_loss, describe_outputs, pack, task_of, unpack
 from keras_numembed.models.wrapping import plan_wrapping
@@ -36,8 +37,6 @@ from keras_numembed.models.wrapping import plan_wrapping
 # A batch is padded to one of two sizes. So few shapes are compiled, and within a size no row's
 # rounding depends on the others.
 _SMALL_BATCH, _LARGE_BATCH, _MANY_ROWS = 256, 1024, 8192
-_ONE_HOT_LOSSES = keras.losses.CategoricalCrossentropy, keras.losses.CategoricalFocalCrossentropy
-_ONE_HOT_FUNCTIONS = "categorical_crossentropy", keras.losses.categorical_crossentropy
 _COMPILING = threading.Lock()
 
 
@@ -389,8 +388,7 @@ class TableModel(keras.Model, TableReading):
             return None
         if output.readout:
             return output.readout.encode(y)
-        loss = compiled_loss(self, output)
-        takes_one_hot = isinstance(loss, _ONE_HOT_LOSSES) or loss in _ONE_HOT_FUNCTIONS
+        takes_one_hot = class_form(compiled_loss(self, output)) == "one-hot"
         if takes_one_hot and y.size == len(y) and output.units > 1:
             return keras.utils.to_categorical(y.ravel(), output.units)
         return y

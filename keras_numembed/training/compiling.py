@@ -7,9 +7,9 @@ import keras
 from keras_numembed import internals
 from keras_numembed.data.rows import Rows
 from keras_numembed.exceptions import SettingsWarning, warn
+from keras_numembed.models.keras_losses import is_same_loss
 from keras_numembed.models.losses import DEFAULT_LOSS, TargetLoss
 from keras_numembed.training.devices import device_scope
-from keras_numembed.training.keras_losses import is_same_loss
 from keras_numembed.training.member_loss import MemberLoss
 from keras_numembed.training.metrics import OnPredictions, name_of
 from keras_numembed.training.objective import Objective

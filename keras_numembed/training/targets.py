@@ -10,9 +10,9 @@ from keras_numembed.data.diagnostics import loses_precision
 from keras_numembed.data.targets import infer_task, is_indicator, is_one_hot, warn_if_like_classes
 from keras_numembed.exceptions import TargetWarning, warn
 from keras_numembed.layers.output import Output
+from keras_numembed.models import keras_losses
 from keras_numembed.models.losses import DEFAULT_LOSS, LOSSES, check_domain
 from keras_numembed.models.outputs import task_of
-from keras_numembed.training import keras_losses
 
 
 def settle_output(

@@ -47,6 +47,14 @@ def test_a_subclassed_model_trains_and_saves(tmp_path):
     assert np.mean(loaded.predict(NEW, verbose=0).argmax(axis=1) == (NEW_SOLD == "sold")) > 0.95
 
 
+@pytest.mark.parametrize("loss", ["crossentropy", "focal_crossentropy", "hinge"])
+def test_labels_become_one_hot_for_each_loss_that_takes_them_so(loss):
+    model = kne.TableModel.wrap(Subclassed(), SCHEMA)
+    model.compile("sgd", f"categorical_{loss}")
+    expected = np.column_stack([label == SOLD for label in SCHEMA.classes])
+    np.testing.assert_array_equal(model.encode(FRAME, SOLD)[1], expected)
+
+
 def with_another_input(schema):
     table, extra = (
         keras.Input((schema.num_features,), name="table"),

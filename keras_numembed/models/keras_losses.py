@@ -22,7 +22,7 @@ _FORMS = (
 def class_form(loss: Any) -> str | None:
     """Returns "binary", "one-hot", "distribution", "codes" or "signs" for a loss of Keras's."""
     for kind, function, form in _FORMS:
-        if isinstance(loss, kind) or loss is function:
+        if isinstance(loss, kind) or loss in (function, function.__name__, kind.__name__):
             return form
     return None
 
