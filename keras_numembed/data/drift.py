@@ -63,8 +63,8 @@ class DriftCheck:
         codes, summary = codes[self.rows], self.summaries[index]
         if _has_many_unknown(codes, summary, encoding):
             self._note(
-                "hold far more unseen categories than training led us to expect. They count as "
-                "unknown: check their spelling",
+                "hold far more unseen categories than training led us to expect. Check their "
+                "spelling: a category that the model has not learned counts as unknown",
                 encoding.name,
             )
         if summary.missing and (gap := encoding.code_of("")) != UNKNOWN:

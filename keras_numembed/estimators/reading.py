@@ -64,34 +64,54 @@ def read_rows(
     x = given[0]
     rows = _read(estimator, read_columns(x), *given, "")
     rows = rows._replace(groups=read_groups(x, groups, len(rows.y)))
-    target = estimator._infer_target(rows.y)
-    codes = target.encode(rows.y) if target.task in ("binary", "multiclass") else None
-    if (class_weight := getattr(estimator, "class_weight", None)) is not None:
-        if codes is None:
-            raise ValueError(f"A multilabel y takes no `class_weight`. Received: {class_weight!r}")
-        factors = read_class_weight(class_weight, target.classes, codes, rows.weight)
-        rows = rows._replace(class_factors=factors)
-    if codes is not None and rows.weight is not None:
-        Target.infer(codes[rows.weight > 0], "multiclass")  # Two classes must have weight.
-    if (weight := rows.total_weight(target)) is not None and not weight.all():
-        rows = rows.take(np.flatnonzero(weight))
-    warn_about_leaks(rows.columns, rows.y)
-
-    options = estimator.categorical_features, estimator.numerical_features, estimator.max_categories
-    tallies, later = inference.tally_columns(rows.columns), None
-    schema = Schema.from_tallies(tallies, *options)
+    later = None
     if validation is not None:
         names, owner = [column.name for column in rows.columns], type(estimator).__name__
         columns = match_columns(read_columns(validation[0], "X_val", names), names, "X_val", owner)
         later = _read(
             estimator, columns, validation[0], validation[1], validation[2], "validation "
         )
-        later = later._replace(class_factors=rows.class_factors)
-        if estimator.refit:
-            schema.model_inputs(columns)  # Checks them against the training rows, before they join.
-            pairs = zip(tallies, inference.tally_columns(columns), strict=True)
-            schema = Schema.from_tallies(list(map(Tally.merge, pairs)), *options)
+
+    target, factors = _read_target(estimator, rows, later if estimator.refit else None)
+    rows = rows._replace(class_factors=factors)
+    later = later and later._replace(class_factors=factors)
+    if (weight := rows.total_weight(target)) is not None and not weight.all():
+        rows = rows.take(np.flatnonzero(weight))
+    warn_about_leaks(rows.columns, rows.y)
+
+    options = estimator.categorical_features, estimator.numerical_features, estimator.max_categories
+    tallies = inference.tally_columns(rows.columns)
+    schema = Schema.from_tallies(tallies, *options)
+    if later and estimator.refit:
+        schema.model_inputs(later.columns)  # Checks them against the training rows first.
+        pairs = zip(tallies, inference.tally_columns(later.columns), strict=True)
+        schema = Schema.from_tallies(list(map(Tally.merge, pairs)), *options)
     return replace(schema, outputs=((None, target),), has_text_names=has_text_names(x)), rows, later
+
+
+def _read_target(
+    estimator: Any, rows: RawRows, refitted: RawRows | None
+) -> tuple[Target, np.ndarray | None]:
+    """Returns the target and any class weights. Rows that are refitted on may add classes."""
+    target = estimator._infer_target(rows.y)
+    class_weight = getattr(estimator, "class_weight", None)
+    if target.task not in ("binary", "multiclass"):
+        if class_weight is not None:
+            raise ValueError(f"A multilabel y takes no `class_weight`. Received: {class_weight!r}")
+        return target, None
+    y, weight = rows.y, rows.weight
+    if weight is not None:
+        Target.infer(target.encode(y)[weight > 0], "multiclass")  # Two classes must have weight.
+    if refitted and refitted.y.ndim == 1:
+        labels = pd.Series(target.respell(refitted.y), dtype=object)
+        is_new = ~labels.isin(target.classes).to_numpy()
+        if is_new.any() and not is_new.all():  # All are new only if they are spelled otherwise.
+            y = np.concatenate([y, refitted.y[is_new]])
+            weight = None if weight is None else np.pad(weight, (0, is_new.sum()), "mean")
+            target = estimator._infer_target(y)
+    if class_weight is None:
+        return target, None
+    return target, read_class_weight(class_weight, target.classes, target.encode(y), weight)
 
 
 def _read(

@@ -60,7 +60,7 @@ def split_rows(
             validation = RowSource.for_scoring(
                 source.reader, validation_data, "validation", source.rows.names
             )
-        return Split(source, validation, _join(source, validation) if refit else None)
+        return _split_for_refit(source, validation) if refit else Split(source, validation)
 
     rows, groups = np.arange(len(source.rows)), source.rows.groups
     if validation_split is not None and check_rate("validation_split", validation_split):
@@ -193,6 +193,17 @@ def _classes(source: RowSource) -> np.ndarray | None:
     if len(outputs) > 1 or task_of(outputs[0]) not in ("binary", "multiclass") or y.size != len(y):
         return None
     return np.unique(y.ravel(), return_inverse=True)[1]
+
+
+def _split_for_refit(training: RowSource, validation: RowSource) -> Split:
+    """Leaves a class that training lacks to the refit: its loss would end the first fit at once."""
+    whole = _join(training, validation)
+    is_multiclass = task_of(training.reader.outputs[0]) == "multiclass"
+    if is_multiclass and len(whole) > len(training) and (classes := _classes(whole)) is not None:
+        is_known = np.isin(classes[len(training) :], classes[: len(training)])
+        if is_known.any():
+            validation = validation.take(np.flatnonzero(is_known))
+    return Split(training, validation, whole)
 
 
 def _join(training: RowSource, validation: RowSource) -> RowSource:

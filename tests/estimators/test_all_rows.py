@@ -172,6 +172,26 @@ def test_a_refit_learns_a_column_that_only_the_later_rows_vary(recwarn):
     assert not any("nothing is learned" in str(one.message) for one in recwarn)
 
 
+@pytest.mark.parametrize("class_weight", [None, "balanced"])
+def test_a_refit_learns_a_class_that_only_the_later_rows_hold(class_weight):
+    labels = np.where(np.median(Y) < Y, "high", "low")
+    later_x, later_labels = np.r_[X[:100], LATER_X[:100]], np.r_[labels[:100], ["new"] * 100]
+    classifier = kne.NumEmbedClassifier(**SMALL, class_weight=class_weight)
+    with pytest.raises(ValueError, match="only labels that training has"):
+        classifier.fit(X, labels, X_val=later_x, y_val=later_labels)
+
+    classifier.set_params(refit=True).fit(X, labels, X_val=later_x, y_val=later_labels)
+    assert list(classifier.classes_) == ["high", "low", "new"]
+    assert classifier.score(later_x, later_labels) > 0.85
+    assert min(classifier.history_["val_loss"]) < np.log(2)  # The known classes alone judge.
+
+
+def test_a_refit_takes_no_labels_in_another_spelling_for_new_classes():
+    classifier, codes = kne.NumEmbedClassifier(**SMALL, refit=True), np.arange(400) % 2
+    with pytest.raises(ValueError, match="only labels that training has"):
+        classifier.fit(X, codes, X_val=X, y_val=np.where(codes, "yes", "no"))
+
+
 def test_a_refit_narrows_the_intervals_by_the_cube_root_of_the_rows():
     options = SMALL | {"max_steps": 2, "loss": "quantile", "validation_fraction": 0.5}
     with mock.patch.object(Readout, "calibrate"):
