@@ -88,8 +88,8 @@ def score_later_rows(table: Table, seed: int) -> dict[str, float]:
 
     ours = peers.fit("ours", table.task, table.rows("train"), table.rows("val"), seed, refit=True)
     dates = table.x.select_dtypes("datetime")
-    parts = {f"{name} weekday": dates[name].dt.weekday for name in dates}
-    parts |= {f"{name} day": dates[name].dt.dayofyear for name in dates}
+    parts = {f"{name} weekday": dates[name].dt.day_of_week for name in dates}
+    parts |= {f"{name} day": dates[name].dt.day_of_year for name in dates}
     wider = table._replace(x=table.x.assign(**parts))
     stopped = peers.fit("CatBoost", table.task, wider.rows("train"), wider.rows("val"), seed)
     sizes = {"iterations": stopped.tree_count_, "learning_rate": stopped.learning_rate_}

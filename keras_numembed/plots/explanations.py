@@ -75,9 +75,12 @@ def plot_explanation(
 
     (panel,) = canvas.panels(1, ax, _height(len(values)) + 0.4)
     colours = np.where(values > 0, _UP, _DOWN)
-    bars = panel.barh(range(len(values)), values, left=ends - values, color=colours)
-    signed = [("+" if value > 0 else "") + show_number(value) for value in values]
-    panel.bar_label(bars, signed, padding=3, fontsize="small", bbox=_PAPER)
+    panel.barh(range(len(values)), values, left=ends - values, color=colours)
+    # Every number stands right of its bar. On the left it could run into the column's name.
+    beside = {"xytext": (3, 0), "textcoords": "offset points", "va": "center", "bbox": _PAPER}
+    for position, (value, end) in enumerate(zip(values, ends, strict=True)):
+        signed = ("+" if value > 0 else "") + show_number(value)
+        panel.annotate(signed, (max(end, end - value), position), fontsize="small", **beside)
     usual, own = (_show_prediction(value, str(subject)) for value in (base, ends[0]))
     panel.axvline(base, c="grey", ls=":", zorder=0, label=f"typical row: {usual}")
     panel.axvline(ends[0], c="black", lw=0.8, zorder=0, label=f"this row: {own}")

@@ -24,7 +24,9 @@ FRAME = pd.DataFrame(
         "code": [f"c{number}" for number in RNG.integers(2000, size=6000)],
     }
 )
-TERMS = np.c_[FRAME["$size$"].fillna(3) ** 2 / 2, 2 * (FRAME.plan == "b"), FRAME.day.dt.weekday / 3]
+TERMS = np.c_[
+    FRAME["$size$"].fillna(3) ** 2 / 2, 2 * (FRAME.plan == "b"), FRAME.day.dt.day_of_week / 3
+]
 Y = TERMS.sum(axis=1) + RNG.normal(0, 0.1, 6000)
 
 
@@ -87,6 +89,16 @@ def test_the_pictures_show_the_models_own_numbers_and_the_tables_own_words(fitte
 
     ax = kne.plots.plot_training(fitted)
     assert list(ax.lines[1].get_ydata()) == fitted.history_["val_loss"]
+    plt.close("all")
+
+
+def test_the_numbers_of_an_explanation_keep_clear_of_long_names(fitted):
+    found = kne.explain(fitted, FRAME[:1])
+    found.values[0] = [7.3, 1.5, -0.598, 0.1, -0.0453]
+    ax = kne.plots.plot_explanation(found, ax=plt.subplots(figsize=(2, 3))[1])
+    ax.figure.canvas.draw()
+    assert [text.get_text() for text in ax.texts] == ["+7.3", "+1.5", "-0.598", "+0.1", "-0.0453"]
+    assert all(text.get_window_extent().x0 > ax.get_window_extent().x0 for text in ax.texts)
     plt.close("all")
 
 
