@@ -199,9 +199,9 @@ def _split_for_refit(training: RowSource, validation: RowSource) -> Split:
     """Leaves a class that training lacks to the refit: its loss would end the first fit at once."""
     whole = _join(training, validation)
     is_multiclass = task_of(training.reader.outputs[0]) == "multiclass"
-    if is_multiclass and len(whole) > len(training) and (classes := _classes(whole)) is not None:
+    if is_multiclass and (classes := _classes(whole)) is not None:
         is_known = np.isin(classes[len(training) :], classes[: len(training)])
-        if is_known.any():
+        if is_known.any() and not is_known.all():
             validation = validation.take(np.flatnonzero(is_known))
     return Split(training, validation, whole)
 
