@@ -35,8 +35,11 @@ def _one_release_where_models_compile(request):
 
 
 def assert_same(folder, name, found):
-    stored = {**np.load(folder / "predictions.npz"), **np.load(folder / "more_predictions.npz")}
-    np.testing.assert_allclose(found[:4], stored[name], atol=1e-5)
+    """Processors round float32 sums differently, by a share of the value."""
+    stored = {
+        key: one for path in folder.glob("*predictions.npz") for key, one in np.load(path).items()
+    }
+    np.testing.assert_allclose(found[:4], stored[name], rtol=1e-5, atol=1e-5)
 
 
 def test_every_layer(folder):
@@ -63,14 +66,13 @@ def test_models_with_a_schema(folder):
 
 @pytest.mark.parametrize("folder", RELEASES[2:], ids=lambda folder: folder.name)
 def test_a_recipe_opens_in_every_form_and_trains_on_without_a_leak(folder, tmp_path):
-    stored, rows = np.load(folder / "recipe_predictions.npz"), (make.CROSSED_FRAME, make.CROSSED_Y)
+    rows = make.CROSSED_FRAME, make.CROSSED_Y
     whole = keras.saving.load_model(folder / "recipe.keras")
     (recipe, from_file), (_, from_list) = make.build_recipe(), make.build_recipe()
     from_file.load_weights(folder / "recipe.weights.h5")
     from_list.set_weights(list(np.load(folder / "recipe_weights.npz").values()))
     for model in (whole, from_file, from_list):
-        found = model.predict_on_batch(rows[0])[:4]
-        np.testing.assert_allclose(found, stored["recipe"], atol=1e-5)
+        assert_same(folder, "recipe", model.predict_on_batch(rows[0]))
     assert isinstance(whole.optimizer, kne.Muon) and values(whole.optimizer.iterations) == 2
 
     encoding = from_file.get_layer("target_encoding")
@@ -85,9 +87,8 @@ def test_a_recipe_opens_in_every_form_and_trains_on_without_a_leak(folder, tmp_p
 def test_a_half_done_search_of_the_recipe_resumes(folder, tmp_path):
     shutil.copytree(folder / "half_recipe", tmp_path / "half_recipe")
     tuner = make.make_recipe_tuner(tmp_path, 2)
-    found = tuner.get_best_models()[0].predict_on_batch(make.CROSSED_FRAME)[:4]
-    stored = np.load(folder / "recipe_predictions.npz")
-    np.testing.assert_allclose(found, stored["half_recipe"], atol=1e-5)
+    found = tuner.get_best_models()[0].predict_on_batch(make.CROSSED_FRAME)
+    assert_same(folder, "half_recipe", found)
     make.search_recipe(tuner)
     assert [trial.status for trial in tuner.oracle.trials.values()] == ["COMPLETED"] * 2
     with pytest.raises(ValueError, match="different search.*dropout_blocks"):
