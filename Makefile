@@ -1,5 +1,5 @@
 PYTHON ?= python3
-DATASET ?= synthetic
+DATASET ?= breast_cancer
 # The tests pin PyTorch to the release that the recorded figures used.
 TORCH ?= torch==2.13.0
 BIN := .venv/bin

@@ -1,95 +1,99 @@
 """Trains a `Sequential` of our layers on a raw table with Keras's `fit`, beside boosted trees.
 
-python examples/quickstart.py [synthetic | adult | another table's name]
+python examples/quickstart.py [breast_cancer | adult | another table's name]
+
+The first is the Wisconsin table of Street, Wolberg and Mangasarian (1993), which comes with
+scikit-learn. The others are those of `keras_numembed.datasets.load`.
 """
 
 import argparse
-import math
 from typing import Any
 
 import keras
-import numpy as np
-from sklearn import ensemble, metrics
+import pandas as pd
+from sklearn import datasets, ensemble, metrics, model_selection
 
 import keras_numembed as kne
 
-BATCH_SIZE = 256
+LOSSES = {
+    "regression": "mse",
+    "binary": "binary_crossentropy",
+    "multiclass": "sparse_categorical_crossentropy",
+}
 
 
-def build_model(schema: kne.Schema) -> tuple[keras.Model, str]:
-    """Returns the model and the name of its loss."""
-    model = keras.Sequential([keras.Input((schema.num_features,))])
+def load(name: str) -> tuple[pd.DataFrame, pd.Series, Any]:
+    """Returns a raw frame, its own labels, and the task if it is not to be inferred."""
+    if name == "breast_cancer":
+        table = datasets.load_breast_cancer(as_frame=True)
+        return table.data, table.target.map(dict(enumerate(table.target_names.tolist()))), None
+    data = kne.datasets.load(name, as_frame=True)
+    parts = zip(data.train, data.val, data.test, strict=True)
+    frame, labels = (pd.concat(part, ignore_index=True) for part in parts)
+    return frame, labels, data.task
+
+
+def build_model(schema: kne.Schema) -> keras.Model:
+    """Returns the model for the schema's task."""
+    model = keras.Sequential()
     model.add(kne.TableFeatures(schema))
     if schema.task == "binary":
         model.add(kne.TabM(1, activation="sigmoid"))
-        return model, "binary_crossentropy"
-    if schema.task == "multiclass":
+    elif schema.task == "multiclass":
         model.add(kne.TabM(len(schema.classes), activation="softmax"))
-        return model, "sparse_categorical_crossentropy"
-    model.add(kne.TabM(1))
-    model.add(kne.TargetScaling())
-    return model, "mse"
-
-
-def encode(schema: kne.Schema, frame: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
-    """Returns the arrays that Keras takes. A label becomes its place among the classes."""
-    y = np.searchsorted(schema.classes, y) if schema.classes else np.asarray(y)
-    return schema.transform(frame), y
+    else:
+        model.add(kne.TabM(1))
+        model.add(kne.TargetScaling())
+    return kne.TableModel.wrap(model)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("dataset", nargs="?", default="synthetic")
-    parser.add_argument("--epochs", type=int, help="by default 40, or as many as make 800 steps")
+    parser.add_argument("dataset", nargs="?", default="breast_cancer")
+    parser.add_argument("--epochs", type=int, default=100, help="the most epochs")
     parser.add_argument("--output", default="demo.keras", help="where to save the model")
     arguments = parser.parse_args()
     try:
-        data = kne.datasets.load(arguments.dataset, as_frame=True)
+        frame, labels, task = load(arguments.dataset)
     except (FileNotFoundError, ValueError) as error:
         parser.error(str(error))
-
-    schema = kne.Schema.infer(*data.train, task=data.task)
-    print(schema)
-    train, validation, test = (encode(schema, *rows) for rows in (data.train, data.val, data.test))
+    x, x_test, y, y_test = model_selection.train_test_split(frame, labels, random_state=0)
 
     keras.utils.set_random_seed(0)
-    model, loss = build_model(schema)
-    kne.adapt(model, *train)
-    model.summary()
-    batches = math.ceil(len(train[0]) / BATCH_SIZE)
-    epochs = arguments.epochs or max(40, math.ceil(800 / batches))
-    model.compile(kne.Muon(total_steps=epochs * batches), loss)
+    schema = kne.Schema.infer(x, y, task=task)
+    print(schema)
+    model = build_model(schema)
+    model.compile(kne.Muon(), LOSSES[schema.task])
     model.fit(
-        *train,
-        batch_size=BATCH_SIZE,
-        epochs=epochs,
-        validation_data=validation,
-        callbacks=[
-            keras.callbacks.SwapEMAWeights(swap_on_epoch=True),
-            keras.callbacks.EarlyStopping(patience=epochs // 4, restore_best_weights=True),
-        ],
+        x,
+        y,
+        validation_split=0.2,
+        epochs=arguments.epochs,
+        batch_size=256,
+        callbacks=[keras.callbacks.EarlyStopping(patience=10, restore_best_weights=True)],
         verbose=2,
     )
 
-    predicted = model.predict(test[0], batch_size=1024, verbose=0)
+    options = {"max_iter": 1000, "early_stopping": True, "validation_fraction": 0.2}
     if schema.classes:
         name, score = "log loss", metrics.log_loss
-        by_trees = ensemble.HistGradientBoostingClassifier(random_state=0).fit(*train).predict_proba
+        trees = ensemble.HistGradientBoostingClassifier(**options, random_state=0)
+        by_trees = trees.fit(schema.transform(x), y).predict_proba(schema.transform(x_test))
     else:
         name, score = "RMSE", metrics.root_mean_squared_error
-        by_trees = ensemble.HistGradientBoostingRegressor(random_state=0).fit(*train).predict
-    print(f"\nTest {name} on {data.name}")
-    print(f"  TableFeatures, TabM and Muon  {score(test[1], predicted):.4f}")
-    print(f"  scikit-learn's boosted trees  {score(test[1], by_trees(test[0])):.4f}")
+        trees = ensemble.HistGradientBoostingRegressor(**options, random_state=0)
+        by_trees = trees.fit(schema.transform(x), y).predict(schema.transform(x_test))
+    print(f"\nTest {name} on {arguments.dataset}")
+    print(f"  TableFeatures, TabM and Muon  {score(y_test, model.predict(x_test, verbose=0)):.4f}")
+    print(f"  scikit-learn's boosted trees  {score(y_test, by_trees):.4f}")
 
     model.save(arguments.output)
-    loaded = keras.saving.load_model(arguments.output)
-    record = data.test[0][:1].to_dict("records")[0]
-    (prediction,) = loaded.predict(loaded.layers[0].schema.transform([record]), verbose=0)
-    print(f"\nFor {record}\n{arguments.output} gives {prediction}")
+    record = x_test[:1].to_dict("records")
+    (prediction,) = keras.saving.load_model(arguments.output).predict(record, verbose=0)
+    print(f"\nFor the first test row, {arguments.output} gives {prediction}")
     if schema.classes:
         print(f"That is the probability of {list(schema.classes[-len(prediction) :])}")
-    print(f"The true value is {data.test[1].iloc[0]}")
+    print(f"The true value is {y_test.iloc[0]}")
 
 
 if __name__ == "__main__":

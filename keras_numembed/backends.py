@@ -50,3 +50,12 @@ def as_one_graph(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
     import jax
 
     return jax.jit(function)
+
+
+def to_dense(gradient: Any) -> Any:
+    """TensorFlow gives the gradient of a lookup as the rows that were read, with repeats."""
+    if keras.backend.backend() != "tensorflow":
+        return gradient
+    import tensorflow as tf
+
+    return tf.convert_to_tensor(gradient)

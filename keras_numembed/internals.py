@@ -34,9 +34,9 @@ def source_of(tensor: Tensor) -> Source:
     return Source(operation, operation._inbound_nodes[node].input_tensors, index)
 
 
-def maker_of(tensor: Tensor) -> Any:
-    """Returns the layer that made a symbolic tensor, or None for any other tensor."""
-    return tensor._keras_history.operation if hasattr(tensor, "_keras_history") else None
+def is_symbolic(tensor: Tensor) -> bool:
+    """Tells whether `source_of` can walk back from a tensor."""
+    return hasattr(tensor, "_keras_history")
 
 
 def link_of_operation(operation: Any) -> str | None:
@@ -125,7 +125,13 @@ def can_fuse(optimizer: Any) -> bool:
     else:
         is_local = keras.backend.backend() == "torch" and keras.distribution.distribution() is None
     weights = optimizer._trainable_variables
-    return is_local and not optimizer.amsgrad and all(one.dtype == "float32" for one in weights)
+    is_plain = all(one.dtype == "float32" and _is_in_row_order(one.value) for one in weights)
+    return is_local and is_plain and not optimizer.amsgrad
+
+
+def _is_in_row_order(value: Tensor) -> bool:
+    """PyTorch's kernel takes that for granted, but an orthogonal initial kernel is transposed."""
+    return keras.backend.backend() != "torch" or value.is_contiguous()
 
 
 @contextlib.contextmanager
@@ -147,46 +153,43 @@ def fused_steps(optimizer: Any) -> Iterator[None]:
 
 
 class FusedAdamW(keras.optimizers.AdamW):
-    """AdamW with the fused steps, whose subclass may step some variables in a way of its own."""
-
-    def step_rate(self, learning_rate: Tensor) -> Tensor:
-        """Returns the rate for this step."""
-        return learning_rate
-
-    def has_own_step(self, position: int) -> bool:
-        """Tells whether `own_step` updates the variable at this position of `build`'s list."""
-        return False
-
-    def own_step(self, gradient: Tensor, variable: Any, slot: Any, rate: Tensor) -> None:
-        """Updates a variable. `slot` is what holds its momentum."""
-        raise NotImplementedError
-
-    def update_step(self, gradient: Tensor, variable: Any, learning_rate: Tensor) -> None:
-        position = self._get_variable_index(variable)
-        if self.has_own_step(position):
-            self.own_step(gradient, variable, self._momentums[position], learning_rate)
-        else:
-            super().update_step(gradient, variable, learning_rate)
+    """AdamW with the fused steps."""
 
     def _backend_update_step(self, gradients: Any, variables: Any, learning_rate: Tensor) -> None:
-        rate = self.step_rate(learning_rate)
-        if not can_fuse(self):
-            super()._backend_update_step(gradients, variables, rate)
-            return
-        for_adam = []
-        for gradient, variable in zip(gradients, variables, strict=True):
-            if self.has_own_step(self._get_variable_index(variable)):
-                self.update_step(gradient, variable, rate)
-            else:
-                for_adam.append((gradient, variable))
-        if for_adam:
-            step_adam(self, [pair[0] for pair in for_adam], [pair[1] for pair in for_adam], rate)
+        if can_fuse(self):
+            step_adam(self, gradients, variables, learning_rate)
+        else:
+            super()._backend_update_step(gradients, variables, learning_rate)
 
     def _update_model_variables_moving_average(self, variables: Any) -> None:
         if can_fuse(self):
             update_average(self, variables)
         else:
             super()._update_model_variables_moving_average(variables)
+
+
+class SelfAveragingOptimizer(keras.optimizers.Optimizer):
+    """A base for an optimizer whose `update_step` also decays and averages the weights."""
+
+    _model_variables_moving_average = ()  # `SwapEMAWeights` then swaps nothing, and does not raise.
+
+    def plan_step(self, learning_rate: Tensor) -> Any:
+        """Returns what `update_step` gets in place of the rate. It runs once for all variables."""
+        raise NotImplementedError
+
+    def position_of(self, variable: Any) -> int:
+        """Returns the variable's place in the list that `build` got."""
+        return self._get_variable_index(variable)
+
+    def decays(self, variable: Any) -> bool:
+        """Tells whether `exclude_from_weight_decay` has left this variable in."""
+        return self._use_weight_decay(variable)
+
+    def _apply_weight_decay(self, variables: Any) -> None:
+        pass
+
+    def _backend_update_step(self, gradients: Any, variables: Any, learning_rate: Tensor) -> None:
+        super()._backend_update_step(gradients, variables, self.plan_step(learning_rate))
 
 
 def step_adam(

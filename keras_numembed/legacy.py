@@ -6,6 +6,7 @@ import types
 from dataclasses import replace
 from typing import Any
 
+import keras
 import numpy as np
 
 from keras_numembed.data import categories, quantities
@@ -31,6 +32,18 @@ class _Fields(types.SimpleNamespace):
 @register
 class WarmMuon(Muon):
     """The name under which 0.2.0 stored `Muon`."""
+
+
+@register
+class MemberLoss:
+    """Up to 0.3.0, `train` stored a TabM's loss inside this."""
+
+    def get_config(self) -> dict[str, Any]:
+        raise NotImplementedError("Keras registers only a class that has this method.")
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Any:
+        return keras.saving.deserialize_keras_object(config["loss"])
 
 
 def alias_old_modules() -> None:

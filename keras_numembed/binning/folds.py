@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 NUM_FOLDS = 10
-_PRIME = 32_749  # Products of two smaller numbers fit in int32, which is all that JAX has.
+PRIME = 32_749  # Products of two smaller numbers fit in int32, which is all that JAX has.
 _MAX_CELL = 2**24
 _CELLS_PER_SPREAD = (4, 32, 4096)
 _MAX_COLUMNS = 16
@@ -34,15 +34,29 @@ def random_folds(count: int) -> Folds:
     return Folds(np.random.default_rng([*b"folds", count]).integers(NUM_FOLDS, size=count))
 
 
-def hash_to_folds(x: Any, scales: Any, ops: Any = np) -> Any:
-    """Returns each row's fold, in NumPy or in `keras.ops`. Every step is exact, so they agree."""
-    multipliers = np.random.default_rng(0).integers(1, _PRIME, (1, x.shape[1]), dtype=np.int32)
+def hash_rows(x: Any, scales: Any, seed: int, ops: Any = np) -> Any:
+    """Returns a number below `PRIME` for each row, in NumPy or in `keras.ops`. The two agree."""
+    multipliers = np.random.default_rng(seed).integers(1, PRIME, (1, x.shape[1]), dtype=np.int32)
     cells = _to_cells(x, scales, ops)
     cells = cells.astype(np.int32) if ops is np else ops.cast(cells, "int32")
-    terms = ops.mod(ops.multiply(ops.mod(cells, _PRIME), multipliers), _PRIME)
-    total = ops.mod(ops.sum(terms, axis=1), _PRIME)
+    terms = ops.mod(ops.multiply(ops.mod(cells, PRIME), multipliers), PRIME)
+    return ops.mod(ops.sum(terms, axis=1), PRIME)
+
+
+def hash_to_folds(x: Any, scales: Any, ops: Any = np) -> Any:
+    """Returns each row's fold."""
+    total = hash_rows(x, scales, 0, ops)
     # Squaring breaks up the even steps that neighbouring cells would take through the folds.
-    return ops.mod(ops.mod(total * total, _PRIME) + total, NUM_FOLDS)
+    return ops.mod(ops.mod(total * total, PRIME) + total, NUM_FOLDS)
+
+
+def finest_scales(x: np.ndarray, code_columns: Sequence[int]) -> np.ndarray:
+    """Returns the `scales` for `hash_rows` that tell as many rows apart as can be."""
+    scales = np.zeros(x.shape[1], np.float32)
+    scales[list(code_columns)] = 1
+    for column, scale in _finer_grids(x, code_columns):
+        scales[column] = scale
+    return scales
 
 
 def fit_folds(

@@ -7,6 +7,8 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
+from scipy.optimize import linear_sum_assignment
 
 from keras_numembed.data import inference
 from keras_numembed.data.categories import UNKNOWN, Vocabulary
@@ -20,6 +22,8 @@ from keras_numembed.data.tallies import Tally
 from keras_numembed.data.targets import Target
 
 FORMAT_VERSION = 2
+_EXAMPLES = 1024
+_MIN_AGREEMENT = 0.9
 
 
 class Feature(NamedTuple):
@@ -66,6 +70,8 @@ class Schema:
     # Format 1 has neither. They change no encoding, so they do not tell two schemas apart.
     summaries: tuple[Summary, ...] = field(default=(), compare=False, kw_only=True)
     has_text_names: bool = field(default=True, compare=False, kw_only=True)
+    # The class of some training rows, by a hash of the row. It is not saved.
+    _examples: tuple[tuple[int, int], ...] = field(default=(), compare=False, kw_only=True)
 
     @classmethod
     def infer(
@@ -105,7 +111,14 @@ class Schema:
                 warn_about_leaks(columns, target)
         schema = cls.from_tallies(tallies, categorical_features, numerical_features, max_categories)
         outputs = inference.infer_targets(targets, task)
-        return replace(schema, outputs=outputs, has_text_names=has_text_names(table))
+        schema = replace(schema, outputs=outputs, has_text_names=has_text_names(table))
+        if streaming or len(outputs) != 1 or schema.target.task not in ("binary", "multiclass"):
+            return schema
+        chosen = np.unique(np.linspace(0, schema.num_rows - 1, _EXAMPLES).astype(int))
+        features = schema._encode([column.take(chosen) for column in columns], checks_drift=False)
+        hashes = _hash_rows(schema._as_array(features, len(chosen)))
+        codes = schema.target.encode(next(iter(targets.values()))[chosen])
+        return replace(schema, _examples=tuple(zip(hashes.tolist(), codes.tolist(), strict=True)))
 
     @classmethod
     def from_tallies(cls, tallies: list[Tally], *options: Any) -> "Schema":
@@ -124,6 +137,35 @@ class Schema:
             return np.concatenate([self.transform(x) for x, _, _ in iterate_batches(table, None)])
         columns = self.match(table)
         return self._as_array(self._encode(columns), len(columns[0].values))
+
+    def with_classes_as_coded(self, x: np.ndarray, y: np.ndarray | None) -> "Schema":
+        """Returns the schema with its classes in the order in which a user's y has coded them.
+
+        `labels == "leaves"` makes "leaves" class 1, although it sorts first. Rows of x that `infer`
+        saw too show which label a code stands for.
+        """
+        if not self._examples or y is None or y.dtype.kind not in "biuf" or len(y) != len(x):
+            return self
+        (name, target), count = self.outputs[0], len(self.target.classes)
+        given = y.argmax(axis=1) if y.shape[1:] == (count,) else y.ravel()
+        if len(given) != len(x) or not np.isin(given, range(count)).all():
+            return self
+        examples = pd.DataFrame(self._examples, columns=["row", "own"])
+        is_ambiguous = examples.groupby("row").own.transform("nunique") > 1
+        rows = pd.DataFrame({"row": _hash_rows(x), "given": given.astype(int)})
+        pairs = rows.merge(examples[~is_ambiguous].drop_duplicates())
+        agreement = np.eye(count) / 2  # A class that no row shows keeps its place, if it can.
+        np.add.at(agreement, (pairs.given, pairs.own), 1)
+        order = linear_sum_assignment(agreement, maximize=True)[1]
+        if not len(pairs) or np.mean(order[pairs.given] == pairs.own) < _MIN_AGREEMENT:
+            return self
+        target = replace(target, classes=tuple(target.classes[code] for code in order))
+        recoded = tuple((row, int(np.argmax(order == own))) for row, own in self._examples)
+        return (
+            self
+            if target == self.target
+            else replace(self, outputs=((name, target),), _examples=recoded)
+        )
 
     def typical_rows(self, count: int) -> np.ndarray:
         """Returns made-up rows as `transform` gives them, each column drawn from its summary."""
@@ -253,7 +295,7 @@ class Schema:
                 result[:, index] = values
         return result
 
-    def _encode(self, columns: list[Column]) -> Iterator[np.ndarray]:
+    def _encode(self, columns: list[Column], checks_drift: bool = True) -> Iterator[np.ndarray]:
         """Yields each feature's values, and then warns of columns unlike the training ones."""
         check = DriftCheck(self.summaries, self.num_rows, len(columns[0].values))
         for index, (encoding, column) in enumerate(zip(self.columns, columns, strict=True)):
@@ -269,7 +311,13 @@ class Schema:
             with np.errstate(all="ignore"):
                 features = encoding.compute(values, np)
             yield from features
-        check.finish()
+        if checks_drift:
+            check.finish()
+
+
+def _hash_rows(x: np.ndarray) -> np.ndarray:
+    frame = pd.DataFrame(x.reshape(len(x), -1).astype(np.float32, copy=False))
+    return pd.util.hash_pandas_object(frame, index=False).to_numpy().view(np.int64)
 
 
 def _with_tuples(config: dict[str, Any]) -> dict[str, Any]:

@@ -53,6 +53,8 @@ class AdaptiveLayer(FeatureLayer):
     """
 
     max_samples: int | None = None
+    part_of: str | None = None
+    """The class of the table layer that holds this one, if any does."""
     _state_names: tuple[str, ...] = ()
 
     def __init__(self, **kwargs: Any) -> None:
@@ -170,14 +172,14 @@ class AdaptiveLayer(FeatureLayer):
         self._adapted_check.built = self.is_adapted
 
     def state_absent_from_old_files(self) -> list[np.ndarray]:
-        """Returns values for the last state weights, where 0.2.0 did not store those."""
+        """Returns values for the last state weights, where an earlier release stored fewer."""
         return []
 
     def load_own_variables(self, store: Any) -> None:
         keys, absent = list(store.keys()), self.state_absent_from_old_files() if self.built else []
-        if absent and len(keys) + len(absent) == len(self.weights):
+        if 0 < (count := len(self.weights) - len(keys)) <= len(absent):
             store = {key: store[key] for key in keys}
-            store |= {str(index): value for index, value in enumerate(absent, len(keys))}
+            store |= {str(index): value for index, value in enumerate(absent[-count:], len(keys))}
         super().load_own_variables(store)
         self._adapted_check.built = self.is_adapted
 
@@ -195,9 +197,15 @@ class AdaptiveLayer(FeatureLayer):
 
     def require_adapted(self) -> None:
         """Raises unless the layer has its state."""
-        if not self.is_adapted:
+        if self.is_adapted:
+            return
+        if self.part_of:
             raise ValueError(
-                f"`{self.name}` is not adapted. Call `adapt` first, on the training rows: "
-                "`keras_numembed.adapt(model, x, y)` or, as a frozen layer needs, "
+                f"`{self.part_of}` is not adapted. Call `keras_numembed.adapt(model, x, y)` first, "
+                "or train `TableModel.wrap(model)`, whose `fit` adapts it. A frozen layer needs "
                 "`layer.adapt(x, y)`."
             )
+        raise ValueError(
+            f"`{self.name}` is not adapted. Call `adapt` first, on the training rows: "
+            "`keras_numembed.adapt(model, x, y)` or, as a frozen layer needs, `layer.adapt(x, y)`."
+        )

@@ -40,9 +40,17 @@ def encode(codes: Tensor, cardinalities: list[int], allows_vectors: bool, is_gat
 
 
 def encode_by_target(
-    codes: Tensor, numbers: Tensor | None, cardinalities: list[int], outputs: int, rows: int
+    codes: Tensor,
+    numbers: Tensor | None,
+    cardinalities: list[int],
+    outputs: int,
+    rows: int,
+    signs: list[int],
 ) -> Parts:
-    """Returns the target encodings of the features with many categories, plain and embedded."""
+    """Returns the target encodings of the features with many categories, plain and embedded.
+
+    `signs` are the numbers' monotone rules.
+    """
     chosen = {p: n for p, n in enumerate(cardinalities) if n >= _MIN_ENCODED_LEVELS}
     counts = list(chosen.values())
     if math.prod(sorted(counts)[-2:]) <= (_MAX_ONE_HOT if len(counts) < 2 else 8 * _MAX_ONE_HOT):
@@ -58,6 +66,8 @@ def encode_by_target(
         num_targets=min(outputs, MAX_TARGETS),
         num_pairs=min(math.comb(len(counts), 2), _MAX_CROSSES),
         capacity=min(cells, rows or cells, _MAX_CAPACITY),
+        num_rows=rows,
+        unhashed=[len(cardinalities) + index for index, sign in enumerate(signs) if sign],
         name="target_encoding",
     )(x)
     vectors = LinearEmbedding(_ENCODING_WIDTH, activation="relu", name="target_embedding")(x)

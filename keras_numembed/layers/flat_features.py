@@ -134,7 +134,12 @@ class TableInputs:
             add(scaled, [1] * scaled.shape[1], self._feature_signs())
         if num_targets and self.categorical:
             for part in categories.encode_by_target(
-                self.codes, self.numbers, self.cardinalities, num_targets, rows
+                self.codes,
+                self.numbers,
+                self.cardinalities,
+                num_targets,
+                rows,
+                self._feature_signs(),
             ):
                 add(*part)
 

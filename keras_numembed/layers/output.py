@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import keras
+from keras import layers
 
 from keras_numembed.layers.base import BaseLayer
 
@@ -14,6 +15,8 @@ if TYPE_CHECKING:
     from keras_numembed.layers.blocks.readout import Readout
     from keras_numembed.layers.target_scaling import TargetLayer
 
+SAME_VALUES = (layers.Dropout, layers.Flatten, layers.Identity, layers.Reshape)
+"""The layers that pass a prediction on as it is."""
 _ACTIVATIONS = {
     "sigmoid": (keras.activations.sigmoid, keras.ops.sigmoid),
     "softmax": (keras.activations.softmax, keras.ops.softmax),

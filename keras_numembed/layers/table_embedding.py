@@ -114,9 +114,9 @@ class TableEmbedding(TableLayer):
                 values = layer(values)
             blocks.append(self.embedding(values))
         if self.lookup is not None:
-            values = pick_features(x, codes)
-            blocks.append(self.lookup(ops.where(ops.isnan(values), -1.0, values)))
-        vectors = ops.concatenate([ops.cast(block, self.compute_dtype) for block in blocks], -2)
+            values = self.read_codes(x)
+            blocks.append(self.void_where_no_codes(self.lookup(values), values))
+        vectors = ops.concatenate([ops.cast(block, self.output_dtype) for block in blocks], -2)
         vectors = pick_features(vectors, np.argsort(numbers + codes).tolist(), axis=-2)
         return flatten_features(vectors) if self.flatten else vectors
 

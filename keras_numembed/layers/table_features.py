@@ -20,7 +20,7 @@ from keras_numembed.layers.base import (
     register,
 )
 from keras_numembed.layers.choices import EmbeddingChoice
-from keras_numembed.layers.flat_features import TableInputs
+from keras_numembed.layers.flat_features import Layout, TableInputs
 from keras_numembed.layers.interception import watchable
 from keras_numembed.layers.kinds import KINDS
 from keras_numembed.layers.table_layer import TableLayer
@@ -31,9 +31,9 @@ class TableFeatures(TableLayer):
     """Turns `schema.transform(table)` into one vector a row, for `TabM` or any other layers.
 
     Numbers are normalised and embedded, and also passed on robustly scaled. Categories are one-hot
-    or learned vectors, and those with many levels also get statistics of the target. In training,
-    a row gets these from the folds that it is not in. Its fold is a hash of its features, so put
-    any noise or dropout after this layer. Adapt it on the training rows alone, with their y.
+    or learned vectors, and those with many levels also get statistics of the target. A row that
+    it was adapted on gets these from the folds that the row is not in, so that none sees its own
+    target, in training or in validation. A row whose codes are not the schema's gives NaN.
 
     Args:
         schema: From `Schema.infer`. The layer keeps it as `schema`, in its saved file too.
@@ -43,7 +43,7 @@ class TableFeatures(TableLayer):
         sigma, fine_sigma: The initial frequencies' deviation in the smooth periodic embedding, and
             in the fine one, for features along which y has fine detail. None leaves one out.
         linear_term, target_encoding, relevance: As in `build_mlp` and `build_tabm`.
-        monotonic_cst: As in `build_mlp`. It holds if `TabM` follows, and is given `layout`.
+        monotonic_cst: As in `build_mlp`. A `TabM` must follow, to which `adapt` passes it on.
 
     Attributes:
         layout: What each entry of the vector is, for `TabM`.
@@ -86,14 +86,14 @@ class TableFeatures(TableLayer):
         self.relevance = bool(relevance)
         target_columns = sum(target.output_dim for target in schema.targets.values()) or 1
 
-        with default_dtype_policy(self.dtype_policy):
+        with default_dtype_policy(self.dtype_policy), keras.name_scope(self.name):
             table = TableInputs(
                 schema.numerical, schema.categorical, schema.names, monotonic_cst, schema
             )
             joined = recipe_embedding.make_joined_embedding(
                 schema, width=None, num_bins=num_bins, sigma=sigma, fine_sigma=fine_sigma
             )
-            vector, self.layout = table.flat_features(
+            vector, self._layout = table.flat_features(
                 recipe_embedding.resolve_embedding(embedding, joined),
                 recipe_embedding.make_normalization(),
                 linear_term=self.linear_term,
@@ -105,6 +105,12 @@ class TableFeatures(TableLayer):
         # As text, since Keras would take a given layer for one of this layer's own.
         self._embedding_config = json.dumps(_embedding_to_config(embedding))
         self._constraints = tuple(table.constraints.items())
+        self._is_layout_taken = False
+
+    @property
+    def layout(self) -> Layout:
+        self._is_layout_taken = True
+        return self._layout
 
     @property
     def width(self) -> int:
@@ -115,14 +121,19 @@ class TableFeatures(TableLayer):
 
     @watchable
     def call(self, inputs: Tensor, training: bool = False) -> Tensor:
+        if self._constraints and self.is_adapted_alone and not self._is_layout_taken:
+            raise ValueError(
+                "No layer behind `TableFeatures` knows of its `monotonic_cst`. Adapt the whole "
+                "model, with `keras_numembed.adapt(model, x, y)`, which tells `TabM` of it."
+            )
         x, parts = ops.cast(inputs, "float32"), {}
         if self.number_columns:
             parts["numerical"] = pick_features(x, self.number_columns)
         if self.code_columns:
-            codes = pick_features(x, self.code_columns)
-            codes = ops.where(ops.isnan(codes), -1.0, codes)
-            parts["categorical"] = ops.cast(ops.floor(codes + 0.5), "int32")
-        return ops.cast(self.graph(parts, training=training), self.compute_dtype)
+            codes = self.read_codes(x)
+            parts["categorical"] = ops.cast(codes, "int32")
+        vector = ops.cast(self.graph(parts, training=training), self.output_dtype)
+        return self.void_where_no_codes(vector, codes) if self.code_columns else vector
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         if len(input_shape) != 2:

@@ -1,18 +1,19 @@
 """An ensemble of MLPs in one layer."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import keras
+import numpy as np
 from keras import ops
 
 from keras_numembed.arguments import check_int, check_rate
-from keras_numembed.layers import backbone
+from keras_numembed.layers import backbone, kernel_signs, members
 from keras_numembed.layers.base import Shape, Tensor, default_dtype_policy, register
-from keras_numembed.layers.blocks.member_mean import draw_members
 from keras_numembed.layers.blocks.monotone_dense import MonotoneDense
 from keras_numembed.layers.blocks.pooled_dropout import PooledDropout
 from keras_numembed.layers.flat_features import Layout
+from keras_numembed.layers.interception import watchable
 from keras_numembed.layers.nlinear import NLinear
 from keras_numembed.layers.output import Output, OutputLayer, link_of
 
@@ -21,22 +22,15 @@ from keras_numembed.layers.output import Output, OutputLayer, link_of
 _RUN = 24
 
 
-def default_label_smoothing(rows: int) -> float:
-    """Returns as much as 16 rows with random labels would add.
-
-    Without any, a network that can separate its few training rows grows certain without bound, and
-    its rare errors then make up most of the log loss.
-    """
-    return min(16 / rows, 0.02)
-
-
 @register
 class TabM(OutputLayer):
     """Several small MLPs that share their matrices, and their mean prediction.
 
     Each member multiplies the input by its own vector, runs the shared (dense, ReLU) blocks and
-    has its own head. In training it gives each row one member's output, at random, so any loss
-    works, and passes every member the gradient of its own loss. Otherwise it gives their mean.
+    has its own head. It gives their mean. In training, every member learns from its own loss on
+    every row. In a `TableModel` that is exact, for any loss. Any other model scores one random
+    member in each row, and the other members' gradients are estimates from that one's: close under
+    squared error and cross-entropy, and rough under absolute error.
 
     Args:
         units: The length of the output.
@@ -45,10 +39,15 @@ class TabM(OutputLayer):
         hidden_dims: The width of each block.
         dropout: The dropout rate, or the least and the greatest, over which the members spread.
         dropout_blocks: How many of the last blocks have dropout. None means all.
-        layout: The `layout` of the `TableFeatures` right before it. It is needed for that layer's
-            `monotonic_cst`, and it hides the finest frequencies from half of the members.
+        layout: The `layout` of the `TableFeatures` right before it. None leaves it to `adapt` to
+            find that layer's `monotonic_cst`, and its finest frequencies, which half of the
+            members do not see.
         label_smoothing: With a sigmoid or a softmax, how far training pulls each prediction towards
-            the batch's mean. By default `adapt` sets it to 16 over the rows, up to 0.02.
+            the batch's mean. By default `adapt` sets it to 4 over the rows, up to 0.005.
+
+    Attributes:
+        signs: The direction in which each entry of the input must move the output, if `adapt` has
+            found a `monotonic_cst` in front of the layer.
 
     Shapes:
         (..., width) to (..., units). The output is float32 under any dtype policy.
@@ -89,8 +88,15 @@ class TabM(OutputLayer):
         if label_smoothing is not None:
             label_smoothing = check_rate("label_smoothing", label_smoothing)
         self.label_smoothing = label_smoothing
+        self.signs: tuple[int, ...] | None = None
+        self._stored_policies: dict[str, str] = {}
         self.seed_generator = keras.random.SeedGenerator()
         self.input_spec = keras.layers.InputSpec(min_ndim=2)
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether it has no activation."""
+        return link_of(self.activation) == "linear"
 
     def build(self, input_shape: tuple[int, ...]) -> None:
         width = input_shape[-1]
@@ -124,26 +130,55 @@ class TabM(OutputLayer):
             layer.build(shape)
             layer.trainable = self.trainable
             shape = layer.compute_output_shape(shape)
+            if layer.name in self._stored_policies:
+                layer.dtype_policy = self._stored_policies[layer.name]  # This quantizes it.
+        if self.signs is not None:
+            self.keep_order(self.signs)
 
+    def keep_order(self, signs: Any) -> None:
+        """Makes the output rise with the entries of sign 1, and fall with those of -1."""
+        self.signs = None if signs is None else tuple(map(int, signs))
+        dense = [layer for layer in self.blocks if not isinstance(layer, PooledDropout)]
+        scaling = self.member_scaling
+        scaling.non_negative = np.flatnonzero(self.signs or ()).tolist()
+        if self.signs is None:
+            for weight in (scaling.scale, *(layer.kernel for layer in dense)):
+                weight.constraint = None
+            return
+        directions = np.array(self.signs)
+        is_constrained = directions != 0
+        kernel_signs.constrain(scaling.scale, kernel_signs.KeepsSigns(is_constrained, np.ones(1)))
+        for layer in dense:
+            directions = kernel_signs.constrain_kernel(layer.kernel, directions, layer is dense[-1])
+
+    @watchable
     def call(self, inputs: Tensor, training: bool = False) -> Tensor:
         x = self.member_scaling(ops.reshape(inputs, (-1, inputs.shape[-1])))
         for layer in self.blocks:
-            x = layer(x, training=training) if isinstance(layer, PooledDropout) else layer(x)
-        if training:
-            is_chosen = draw_members(x, self.seed_generator)
-            predictions = ops.stop_gradient(self.activation(x))
-            pull = self._smoothing_pull(predictions)
-            outputs = self.activation(_score_one_train_all(x, is_chosen, predictions, pull))
-        else:
+            if isinstance(layer, PooledDropout):
+                x = layer(x, training=training)
+            elif self.signs is None or layer.quantization_mode:
+                x = layer(x)
+            else:
+                x = kernel_signs.call_constrained(layer, x)
+        is_table = len(inputs.shape) == 2
+        if not training:
             outputs = ops.mean(self.activation(x), axis=1)
-        if len(inputs.shape) == 2:
+        elif is_table and members.are_members_rows():
+            outputs = self._activate_in_training(ops.reshape(x, (-1, self.units)))
+        else:
+            is_chosen = members.draw_members(x, self.seed_generator)
+            is_softmax = link_of(self.activation) == "softmax"
+            chosen = members.score_one_train_all(x, is_chosen, self.activation(x), is_softmax)
+            outputs = self._activate_in_training(chosen)
+        if is_table:
             return outputs  # Untouched, so that a cross-entropy finds the logits behind it.
         return ops.reshape(outputs, (*ops.shape(inputs)[:-1], self.units))
 
-    def _smoothing_pull(self, predictions: Tensor) -> Tensor:
-        if not self.label_smoothing or link_of(self.activation) not in ("sigmoid", "softmax"):
-            return ops.zeros_like(predictions)
-        return (predictions - ops.mean(predictions, axis=(0, 1))) * self.label_smoothing
+    def _activate_in_training(self, x: Tensor) -> Tensor:
+        if self.label_smoothing and link_of(self.activation) in ("sigmoid", "softmax"):
+            x = members.smooth_labels(x, self.activation(x), self.label_smoothing)
+        return self.activation(x)
 
     def describe_output(self, before: Output) -> Output:
         return before.after(link_of(self.activation))
@@ -156,6 +191,7 @@ class TabM(OutputLayer):
 
     def get_config(self) -> dict[str, Any]:
         layout = self.layout and [part and list(part) for part in self.layout]
+        quantized = [layer for layer in getattr(self, "blocks", ()) if layer.quantization_mode]
         return {
             **super().get_config(),
             "units": self.units,
@@ -166,40 +202,25 @@ class TabM(OutputLayer):
             "dropout_blocks": self.dropout_blocks,
             "layout": layout,
             "label_smoothing": self.label_smoothing,
+            "signs": self.signs and list(self.signs),
+            "quantized_blocks": {layer.name: layer.dtype_policy.name for layer in quantized},
         }
 
+    @classmethod
+    def from_config(cls, config: Mapping[str, Any]) -> "TabM":
+        arguments = dict(config)
+        signs, policies = arguments.pop("signs", None), arguments.pop("quantized_blocks", {})
+        layer = cls(**arguments)
+        layer.signs, layer._stored_policies = signs and tuple(signs), policies
+        return layer
 
-@ops.custom_gradient
-def _score_one_train_all(
-    members: Tensor, is_chosen: Tensor, predictions: Tensor, pull: Tensor
-) -> Tensor:
-    """Returns each row's chosen member, and works out the others' gradients from that one's.
+    def save_own_variables(self, store: Any) -> None:
+        if (
+            self.signs is not None
+        ):  # So that a model that loads these weights trains on by the rule.
+            store["signs"] = np.array(self.signs)
 
-    Under squared error, cross-entropy and the Poisson loss, the gradient before the activation is
-    `slope * (prediction - y)`. So two members' gradients differ by `slope` times the difference of
-    their predictions, whatever y is. The choice is random, so a regression of the chosen members'
-    gradients on their distances from the mean finds that slope without bias. Under any other loss
-    it finds the mean slope over the rows.
-
-    Args:
-        members: (rows, members, units), before the activation.
-        is_chosen: (rows, members, 1), with one 1 in each row.
-        predictions: `members` after the activation.
-        pull: What label smoothing adds to each `prediction - y`.
-    """
-
-    def gradient(*args: Tensor, upstream: Tensor = None) -> tuple[Tensor, ...]:
-        upstream = args[0] if upstream is None else upstream  # PyTorch passes it by name.
-        count = predictions.shape[1]
-        distances = predictions - ops.mean(predictions, axis=1, keepdims=True)
-        chosen = ops.sum(distances * is_chosen, axis=1, keepdims=True)
-        upstream = ops.expand_dims(upstream, 1)
-        slope = ops.sum(upstream * chosen) / (ops.sum(ops.square(distances)) / count + 1e-30)
-        # Under a cross-entropy, the gradient's sign gives the label away, and so a row's weight.
-        errors = ops.sum(predictions * is_chosen, axis=1, keepdims=True)
-        errors = (errors - ops.cast(upstream < 0, errors.dtype)) * ops.sign(upstream)
-        weight = ops.sum(ops.abs(upstream)) / ops.maximum(ops.sum(errors), 1e-6)
-        each = (upstream + slope * (distances - chosen) + weight * pull) / count
-        return each, ops.zeros_like(is_chosen), ops.zeros_like(predictions), ops.zeros_like(pull)
-
-    return ops.sum(members * is_chosen, axis=1), gradient
+    def load_own_variables(self, store: Any) -> None:
+        signs = np.array(store["signs"]) if "signs" in list(store.keys()) else None
+        if self.built and (signs is not None or self.signs is not None):
+            self.keep_order(signs)

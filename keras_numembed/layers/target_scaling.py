@@ -1,5 +1,6 @@
 """Bringing a network's output to the target's units."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -11,10 +12,10 @@ from keras_numembed.arguments import check_choice
 from keras_numembed.data.arrays import read_target
 from keras_numembed.data.rows import Rows
 from keras_numembed.data.streams import is_stream
-from keras_numembed.internals import maker_of
+from keras_numembed.internals import is_symbolic, source_of, sublayers
 from keras_numembed.layers.adaptive import read_arguments
 from keras_numembed.layers.base import Tensor, register
-from keras_numembed.layers.output import Output, OutputLayer
+from keras_numembed.layers.output import SAME_VALUES, Output, OutputLayer
 from keras_numembed.layers.rescaling import MomentLayer, RescalingLayer
 from keras_numembed.layers.tabm import TabM
 
@@ -38,13 +39,21 @@ class TargetScaling(MomentLayer, TargetLayer):
     """Maps a standardised prediction to the target's units: `x * deviation + mean`.
 
     As a model's last layer, it lets the network learn a standardised target while `fit` and
-    `predict` use the raw one. A constant target is predicted exactly.
+    `predict` use the raw one. A constant target is predicted exactly. Under Keras's squared,
+    absolute and Huber losses, each column of the target then counts alike, whatever its units.
 
     Args:
         link: With `"auto"`, a long-tailed target that is never negative, such as a count or an
             amount, gets `mean * exp(x)` instead. Squared error then trains the network as the
             Poisson loss would: it still predicts the mean, and a few rows no longer rule the fit.
-            The default is `"auto"` right after a `TabM` with no activation, and else `"identity"`.
+            The default is `"auto"` for the output of a `TabM` with no activation, and else
+            `"identity"`.
+
+    Attributes:
+        find_error: Returns which error the model is compiled for now: "squared", "absolute",
+            "huber", or None for any other loss. `adapt` sets it.
+        common_deviation: In training, each column has the gradient that it would have with this
+            deviation.
 
     Shapes:
         (..., outputs), unchanged. The output is float32 under any dtype policy.
@@ -59,21 +68,23 @@ class TargetScaling(MomentLayer, TargetLayer):
     def __init__(self, *, link: str | None = None, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.link = check_choice("link", link, ("identity", "auto", None))
+        self.find_error: Callable[[], str | None] = lambda: None
+        self.common_deviation = 1.0
 
     def __call__(self, inputs: Tensor, *args: Any, **kwargs: Any) -> Tensor:
-        if self.link is None and not self.built and _comes_from_tabm(inputs):
-            self.link = "auto"
+        if self.link is None and not self.built and is_symbolic(inputs):
+            self.link = _link_in_graph(inputs)
         return super().__call__(inputs, *args, **kwargs)
 
     def build_features(self, num_features: int) -> None:
         super().build_features(num_features)
-        if self.link == "auto":  # It is 0 for a target that keeps the identity.
+        if self.link != "identity":  # It is 0 for a target that keeps the identity.
             self.max_exponent = self.add_state("max_exponent", (num_features,), 0)
 
     def compute_state(self, rows: Rows, task: str | None) -> list[np.ndarray]:
         mean, deviation = super().compute_state(rows, task)
         if self.link != "auto":
-            return [mean, deviation]
+            return [mean, deviation, *self.state_absent_from_old_files()]
         with np.errstate(all="ignore"):
             skewness = np.average(((rows.x - mean) / deviation) ** 3, axis=0, weights=rows.weight)
             is_long = (deviation > _MIN_VARIATION * mean) & (skewness > _MIN_SKEWNESS)
@@ -81,7 +92,7 @@ class TargetScaling(MomentLayer, TargetLayer):
             return [mean, deviation, np.where(is_long, np.log(rows.x.max(axis=0) / mean), 0)]
 
     def state_absent_from_old_files(self) -> list[np.ndarray]:
-        return [np.zeros(self.num_features, np.float32)] if self.link == "auto" else []
+        return [np.zeros(self.num_features, np.float32)] if self.link != "identity" else []
 
     def adapt(
         self,
@@ -106,14 +117,32 @@ class TargetScaling(MomentLayer, TargetLayer):
             x = read_target(x)
             x = x[:, None] if x.ndim == 1 else x
         rows = read_arguments(x, y, sample_weight, steps, verbose)
+        if self.link is None and not self.built:
+            self.link = "identity"
         self.adapt_rows(rows if rows.y is None else self.target_rows(rows))
 
     def describe_output(self, before: Output) -> Output:
         return before.as_regression("squared_error")
 
+    def call(self, inputs: Tensor, training: bool = False) -> Tensor:
+        outputs = super().call(inputs)
+        error = self.find_error() if training else None
+        if error is None:
+            return outputs
+        # The value stays. The slope changes as the error's would, if the deviation were the common.
+        common, deviation = self.common_deviation, ops.convert_to_tensor(self.deviation)
+        deviation = ops.where(deviation > 0, deviation, common)
+        fixed = ops.stop_gradient(outputs)
+        change = (outputs - fixed) * (common / deviation)
+        if error == "squared":
+            change = change * (common / deviation)
+        elif error == "huber":  # It is squared below 1.
+            change = change / ops.minimum(deviation, 1.0)
+        return fixed + change
+
     def transform(self, x: Tensor) -> Tensor:
         linear = x * self.deviation + self.mean
-        if self.link != "auto":
+        if self.link == "identity":
             return linear
         top, fixed = ops.convert_to_tensor(self.max_exponent), ops.stop_gradient(x)
         # The value is the exponential's, and the slope the line's: that is Poisson's gradient.
@@ -121,9 +150,24 @@ class TargetScaling(MomentLayer, TargetLayer):
         return ops.where(top > 0, curved, linear)
 
     def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), **({"link": self.link} if self.link else {})}
+        own = {"link": self.link, "error": self.find_error(), "common": self.common_deviation}
+        return super().get_config() | own
+
+    @classmethod
+    def from_config(cls, config: Mapping[str, Any]) -> "TargetScaling":
+        arguments = {"link": "identity", **config}
+        error, common = arguments.pop("error", None), arguments.pop("common", 1.0)
+        layer = cls(**arguments)
+        layer.find_error, layer.common_deviation = lambda: error, common
+        return layer
 
 
-def _comes_from_tabm(tensor: Tensor) -> bool:
-    source = maker_of(tensor)
-    return isinstance(source, TabM) and source.activation is keras.activations.linear
+def _link_in_graph(tensor: Tensor) -> str | None:
+    """Returns the default link, or None if the graph hides it and `adapt` must find it."""
+    source, inputs, _ = source_of(tensor)
+    if isinstance(source, SAME_VALUES):
+        return _link_in_graph(inputs[0])
+    if isinstance(source, TabM):
+        return "auto" if source.is_linear else "identity"
+    inside = sublayers(source) if isinstance(source, keras.layers.Layer) else []
+    return None if any(isinstance(layer, TabM) for layer in inside) else "identity"

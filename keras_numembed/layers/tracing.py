@@ -69,7 +69,7 @@ def shapes_only() -> Iterator[None]:
     """Within this, layers with state from data give zeros, and so need not be adapted."""
 
     def watch(layer: Layer, x: Tensor) -> Tensor | None:
-        return _zeros_for(layer, x) if isinstance(layer, AdaptiveLayer) else None
+        return zeros_for(layer, x) if isinstance(layer, AdaptiveLayer) else None
 
     with watched_by(watch):
         yield
@@ -182,13 +182,14 @@ def _standing_in(
     def watch(layer: Layer, x: Tensor) -> Tensor | None:
         if layer is holder or layer in layers:
             record(layer, x)
-        return _zeros_for(layer, x) if layer in layers else None
+        return zeros_for(layer, x) if layer in layers else None
 
     stock = [layer for layer in layers if isinstance(layer, keras.layers.Normalization)]
     with watched_by(watch), watching_stock_layers(stock, watch):
         yield
 
 
-def _zeros_for(layer: Layer, x: Tensor) -> Tensor:
+def zeros_for(layer: Layer, x: Tensor) -> Tensor:
+    """Returns what stands in for a layer's output."""
     dtype = layer.output_dtype if isinstance(layer, FeatureLayer) else layer.compute_dtype
     return ops.zeros((ops.shape(x)[0], *layer.compute_output_shape(tuple(x.shape))[1:]), dtype)

@@ -17,12 +17,16 @@ from keras_numembed.layers import tracing
 from keras_numembed.layers.blocks.member_mean import MemberMean
 from keras_numembed.layers.blocks.readout import Readout
 from keras_numembed.layers.blocks.target_encoding import TargetEncoding
+from keras_numembed.layers.members import default_label_smoothing
 from keras_numembed.layers.output import Output
-from keras_numembed.layers.tabm import TabM, default_label_smoothing
+from keras_numembed.layers.table_features import TableFeatures
+from keras_numembed.layers.tabm import TabM
 from keras_numembed.layers.target_scaling import TargetLayer
-from keras_numembed.models.examples import Reader
+from keras_numembed.models import wiring
+from keras_numembed.models.examples import Reader, target_label
 from keras_numembed.models.inputs import TableReading, is_dataset, schema_of
-from keras_numembed.models.outputs import has_graph, task_of
+from keras_numembed.models.keras_losses import class_form
+from keras_numembed.models.outputs import compiled_loss, has_graph, task_of
 
 
 class MissingValueError(ValueError):
@@ -43,7 +47,8 @@ def adapt(
 
     That covers this package's layers and Keras's `Normalization`, in nested models too. Frozen
     layers, given `bin_edges` and an inverted `Normalization` are left alone. If one layer
-    refuses, none is changed.
+    refuses, none is changed. It also passes `monotonic_cst` on to `TabM`. A later `fit` may hold
+    some of these rows out: the statistics of the target that a row reads leave its own out.
 
     Args:
         model: Any Keras model.
@@ -75,9 +80,25 @@ def adapt(
     with tracing.unchanged_on_error(model):
         layers = layers_to_adapt(model, only_unadapted=False)
         warn_about_constant_inputs(model, layers, rows)
-        adapt_layers(model, layers, rows, outputs)
+        adapt_layers(model, layers, rows, outputs, may_be_held_out=True)
     if problem := missing_value_problem(model, rows):
         warn(problem, ColumnWarning)
+
+
+def adapt_for_training(
+    model: keras.Model, rows: Rows, outputs: Sequence[Output], whole: Rows | None = None
+) -> list[keras.layers.Layer]:
+    """Adapts on the training rows the layers that are not yet adapted, and returns them.
+
+    `whole` is all the rows that the model will learn from, if there are more.
+    """
+    if len(rows.y) < len(outputs):
+        rows = _give_target_to_one(rows, outputs)
+    layers = layers_to_adapt(model, only_unadapted=True)
+    warn_about_constant_inputs(model, layers, whole or rows)
+    adapt_layers(model, layers, rows, outputs)
+    adapt_missing_folds(model, rows, outputs)
+    return layers
 
 
 def layers_to_adapt(model: keras.Model, *, only_unadapted: bool) -> list[keras.layers.Layer]:
@@ -90,27 +111,48 @@ def layers_to_adapt(model: keras.Model, *, only_unadapted: bool) -> list[keras.l
 
 
 def adapt_layers(
-    model: keras.Model, layers: list[keras.layers.Layer], rows: Rows, outputs: Sequence[Output]
+    model: keras.Model,
+    layers: list[keras.layers.Layer],
+    rows: Rows,
+    outputs: Sequence[Output],
+    may_be_held_out: bool = False,
 ) -> None:
-    """Adapts some of a built model's layers on checked rows."""
+    """Adapts some of a built model's layers on checked rows, and connects all of them.
+
+    `may_be_held_out` says that a later `fit` could validate on some of these rows.
+    """
+    untrained = [one for one in wiring.layers_of(model, TableFeatures) if not one.is_adapted]
+    wiring.pass_on_rules(model, rows)
     at_ends = [layer for layer in layers if isinstance(layer, TargetLayer)]
     if not has_graph(model):
         outputs = _outputs_of_a_model_without_graph(model, outputs, rows)
     if inner := [layer for layer in layers if layer not in at_ends]:
         tracing.adapt_in_turn(model, inner, *joint_target(rows, outputs))
+    links = wiring.connect_heads(model, rows, outputs)
     for index, output in enumerate(outputs):
+        _check_labels(model, replace(output, link=links[index]), rows.y[index])
         if rows.y[index] is not None or len(outputs) == 1:
             own = [layer for layer in output.target_layers if layer in at_ends]
             _adapt_to_target(own, output, rows.for_output(index))
-    for layer in tracing.sublayers(model):
-        if isinstance(layer, TabM) and layer.label_smoothing is None:
-            layer.label_smoothing = default_label_smoothing(len(rows))
+    is_coded_by_user = len(outputs) == 1 and not getattr(schema_of(model), "targets", None)
+    wiring.check_table_inputs(model, rows, rows.y[0] if is_coded_by_user else None)
+    wiring.hide_fine_frequencies(model, rows, untrained)
+    wiring.follow_compiled_loss(model, outputs)
+
+    for layer in wiring.layers_of(model, TabM):
+        if layer.label_smoothing is None:
+            # The recipe sharpens its probabilities again at the end, and `fit` does not.
+            layer.label_smoothing = default_label_smoothing(len(rows)) / 4
     if any(isinstance(layer, keras.layers.Normalization) for layer in layers):
-        forget_compiled_functions(model)  # They hold its statistics as constants.
-    if isinstance(model, TableReading):
+        wiring.forget_compiled_functions(model)  # They hold its statistics as constants.
+    if isinstance(model, TableReading) and (layers or not model.column_names):
         model.remember_columns(rows.names)
     if "training" not in inspect.signature(model.call).parameters:
-        _do_without_training_mode(model, layers)
+        _warn_without_training_mode(model)  # Its training rows read their folds by being known.
+    elif not may_be_held_out:
+        for layer in layers:
+            if isinstance(layer, TargetEncoding):
+                layer.forget_rows()
 
 
 def adapt_missing_folds(model: keras.Model, rows: Rows, outputs: Sequence[Output]) -> None:
@@ -136,11 +178,6 @@ def joint_target(rows: Rows, outputs: Sequence[Output]) -> tuple[Rows, str | Non
     is_shared = all(np.array_equal(rows.weight[0], weight) for weight in rows.weight[1:])
     joint = replace(rows, y=np.vstack(blocks).T, weight=rows.weight[0] if is_shared else None)
     return joint, "regression"
-
-
-def forget_compiled_functions(model: keras.Model) -> None:
-    """Makes the next `fit`, `evaluate` or `predict` trace the model again."""
-    model.train_function = model.test_function = model.predict_function = None
 
 
 def warn_about_constant_inputs(model: keras.Model, layers: list[Any], rows: Rows) -> None:
@@ -225,16 +262,30 @@ def _own_targets_error(layers: Sequence[TargetLayer]) -> ValueError:
     )
 
 
-def _do_without_training_mode(model: keras.Model, adapted: list[keras.layers.Layer]) -> None:
+def _check_labels(model: keras.Model, output: Output, y: np.ndarray | None) -> None:
+    """Keras's cross-entropies take any numbers, and then learn nothing or fall without bound."""
+    if y is None or y.dtype.kind not in "biuf" or output.link not in ("sigmoid", "softmax"):
+        return
+    loss = compiled_loss(model, output)
+    if loss is not None and class_form(loss) in (None, "signs"):
+        return
+    is_codes = output.link == "softmax" and y.size == len(y)
+    wrong = y[~np.isin(y, np.arange(output.units))] if is_codes else y[(y < 0) | (y > 1)]
+    if wrong.size and len(output.shape) == 1 and (is_codes or y.size == len(y) * output.units):
+        rule = f"class codes from 0 to {output.units - 1}" if is_codes else "0 and 1"
+        raise ValueError(
+            f"For a {output.link} output, `{target_label(output.name)}` must hold {rule}. "
+            "`TableModel.wrap(model)` takes any labels, if `Schema.infer` was given them. "
+            f"Received: {wrong[0]:g}"
+        )
+
+
+def _warn_without_training_mode(model: keras.Model) -> None:
     """`fit` tells a model that it is training only if its `call` has an argument for that."""
-    encodings = [layer for layer in adapted if isinstance(layer, TargetEncoding)]
-    for layer in encodings:
-        layer.clear_statistics()
-    has_members = any(isinstance(one, TabM | MemberMean) for one in tracing.sublayers(model))
-    if encodings or has_members:
+    if wiring.layers_of(model, TabM | MemberMean):
         warn(
-            f"`{type(model).__name__}.call` has no `training` argument, so its layers cannot tell "
-            "training from prediction. TabM's members will not learn apart, and statistics of "
-            "the target are left out, since they would leak. Write `call(self, x, training=None)`.",
+            f"`{type(model).__name__}.call` has no `training` argument, so `fit` trains TabM's "
+            "members as one network, with no dropout. Write `call(self, x, training=None)`, or "
+            "train `TableModel.wrap(model)`.",
             SettingsWarning,
         )

@@ -17,6 +17,31 @@ _FORMS = (
     (losses.Hinge, losses.hinge, "signs"),
     (losses.SquaredHinge, losses.squared_hinge, "signs"),
 )
+_MEANS = ("sum_over_batch_size", "mean")
+_OVER_THE_BATCH = ("circle", "dice", "tversky")
+_ERRORS = {
+    "squared": (losses.MeanSquaredError, losses.mean_squared_error),
+    "absolute": (losses.MeanAbsoluteError, losses.mean_absolute_error),
+    "huber": (losses.Huber, losses.huber, losses.LogCosh, losses.get("log_cosh")),
+}
+
+
+def error_of(loss: Any) -> str | None:
+    """Returns "squared", "absolute" or "huber" for a loss of Keras's in the target's units."""
+    loss = losses.get(loss)
+    return next((name for name, own in _ERRORS.items() if loss in own or type(loss) in own), None)
+
+
+def is_mean_over_rows(loss: Any) -> bool:
+    """Tells whether a loss is known to be the mean of one value for each row."""
+    loss = losses.get(loss)
+    if loss is None:
+        return True
+    name = getattr(loss, "__name__", type(loss).__name__).lower()
+    if isinstance(loss, losses.Loss) and not (loss.reduction or "").startswith(_MEANS):
+        return False
+    is_known = is_keras_own(loss) or loss.__module__.startswith("keras_numembed.")
+    return is_known and name not in _OVER_THE_BATCH
 
 
 def class_form(loss: Any) -> str | None:

@@ -11,10 +11,9 @@ from keras_numembed import internals
 from keras_numembed.arguments import TASKS, check_choice
 from keras_numembed.layers import tracing
 from keras_numembed.layers.base import Tensor
-from keras_numembed.layers.output import Output, OutputLayer, link_of
+from keras_numembed.layers.output import SAME_VALUES, Output, OutputLayer, link_of
 from keras_numembed.layers.target_scaling import TargetLayer
 
-_SAME_VALUES = (layers.Dropout, layers.Flatten, layers.Identity, layers.Reshape)
 _TASK_OF_LINK = {"sigmoid": "binary", "softmax": "multiclass"}
 
 
@@ -115,7 +114,7 @@ def _describe(last_first: Sequence[Any], output: Output) -> Output:
             output = operation.describe_output(output)
         elif isinstance(operation, layers.Average):
             output = replace(output, members=None)
-        elif not isinstance(operation, _SAME_VALUES):
+        elif not isinstance(operation, SAME_VALUES):
             output = output.after(_guess_link(operation))
     return output
 
@@ -130,7 +129,7 @@ def _guess_link(operation: Any) -> str | None:
 
 
 def _depends_on_input(operation: Any) -> bool:
-    return isinstance(operation, (OutputLayer, layers.Average, *_SAME_VALUES))
+    return isinstance(operation, (OutputLayer, layers.Average, *SAME_VALUES))
 
 
 def _last_operations(tensor: Tensor) -> list[Any]:

@@ -1,10 +1,12 @@
 """The functional model that the builders return."""
 
 import functools
+import itertools
 import math
 import os
 import sys
 import threading
+import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -21,7 +23,7 @@ from keras_numembed.layers import tracing
 from keras_numembed.layers.adaptive import AdaptiveLayer
 from keras_numembed.layers.base import register
 from keras_numembed.layers.output import Output
-from keras_numembed.models.adaptation import adapt_missing_folds
+from keras_numembed.models import adaptation
 from keras_numembed.models.batches import Batches, stream_reader
 from keras_numembed.models.examples import Reader
 from keras_numembed.models.export import export_raw
@@ -31,13 +33,15 @@ from keras_numembed.models.forward import Forward, map_overlapping
 from keras_numembed.models.inputs import TableReading, is_dataset, read_inputs
 from keras_numembed.models.keras_losses import class_form
 from keras_numembed.models.losses import with_loggable_names
+from keras_numembed.models.member_training import MemberTraining
 from keras_numembed.models.outputs import compiled_loss, describe_outputs, pack, task_of, unpack
-from keras_numembed.models.wrapping import plan_wrapping
+from keras_numembed.models.wrapping import check_training_is_stock, plan_wrapping
 
 # A batch is padded to one of two sizes. So few shapes are compiled, and within a size no row's
 # rounding depends on the others.
 _SMALL_BATCH, _LARGE_BATCH, _MANY_ROWS = 256, 1024, 8192
 _COMPILING = threading.Lock()
+_BY_NAME_OBJECT: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 
 
 def _like_functional(init: Callable[..., None]) -> Callable[..., None]:
@@ -51,17 +55,19 @@ def _like_functional(init: Callable[..., None]) -> Callable[..., None]:
 
 
 @register
-class TableModel(keras.Model, TableReading):
+class TableModel(MemberTraining, keras.Model, TableReading):
     """A functional model that reads its input as `train` does. The builders and `wrap` give one.
 
     With a schema, `fit`, `evaluate`, `predict` and their `on_batch` forms take a raw table, by
     column name, and the user's own labels. Its graph, which `model(x)` runs, takes numbers and
-    codes. `predict` is safe to call from several threads, and to interrupt.
+    codes. `fit` adapts the layers that are not yet adapted, and gives each of TabM's members its
+    exact loss. `predict` is safe to call from several threads, and to interrupt.
 
     Attributes:
         schema: The `Schema` that it was built from, or None.
     """
 
+    name: str
     predict_function: Any
 
     @_like_functional
@@ -79,18 +85,26 @@ class TableModel(keras.Model, TableReading):
         self.schema = schema
         self.table_input = table_input
         self.column_names = None
+        # `clone_model` gives a clone only the new graph and the original's name: the very object.
+        if schema is None and (original := _BY_NAME_OBJECT.get(id(name))) and original.name is name:
+            self.schema, self.table_input = original.schema, original.table_input
+            self.column_names = original.column_names
+        self.name = self.name.encode().decode()  # An object that no other model has.
+        _BY_NAME_OBJECT[id(self.name)] = self
 
     @classmethod
     def wrap(
-        cls, model: keras.Model, schema: Schema, *, table_input: str | None = None
+        cls, model: keras.Model, schema: Schema | None = None, *, table_input: str | None = None
     ) -> "TableModel":
         """Returns a model that takes raw tables and labels, around one that takes their arrays.
 
         The two share their layers and weights, and what `compile` was given so far.
 
         Args:
-            model: Any Keras model that takes `schema.transform(table)`.
-            schema: From `Schema.infer`, with y if the labels are not codes from 0.
+            model: Any Keras model that takes `schema.transform(table)`, and has no training step
+                or `compute_loss` of its own.
+            schema: From `Schema.infer`, with y if the labels are not codes from 0. By default,
+                that of the model's `TableFeatures` or `TableEmbedding`.
             table_input: The name of the table's input, if the model has several. x is then a dict
                 by the inputs' names, with the raw table under this one.
 
@@ -98,11 +112,13 @@ class TableModel(keras.Model, TableReading):
             >>> table, y = {"age": [41, None, 29], "plan": ["a", "b", "a"]}, ["no", "yes", "no"]
             >>> schema = kne.Schema.infer(table, y)
             >>> layers = [kne.TableFeatures(schema), kne.TabM(1, activation="sigmoid")]
-            >>> model = TableModel.wrap(keras.Sequential(layers), schema)
-            >>> kne.adapt(model, table, y)
+            >>> model = TableModel.wrap(keras.Sequential(layers))
+            >>> model.compile(kne.Muon(), "binary_crossentropy")
+            >>> history = model.fit(table, y, verbose=0)
             >>> model.predict([{"age": 35, "plan": "b"}], verbose=0).shape
             (1, 1)
         """
+        check_training_is_stock(model)
         inputs, outputs, schema, table_input = plan_wrapping(model, schema, table_input)
         wrapped = cls(inputs, outputs, model.name, schema=schema, table_input=table_input)
         if model.compiled:
@@ -147,18 +163,28 @@ class TableModel(keras.Model, TableReading):
         *args: Any,
         **kwargs: Any,
     ) -> keras.callbacks.History:
-        """As in Keras. Call `adapt` first, or use `train`, which does both."""
-        x, y, sample_weight = self.encode(x, y, sample_weight, steps_per_epoch)
-        if self.schema and y is not None:
-            outputs = [replace(one, task=task_of(one)) for one in describe_outputs(self)]
-            targets = [y.get(one.name) for one in outputs] if isinstance(y, dict) else [y]
-            adapt_missing_folds(self, Rows(x, targets, [None] * len(targets)), outputs)
-        if class_weight is not None:
-            class_weight = self._by_code(class_weight, y, sample_weight)
-        if isinstance(validation_data, tuple | list) and not isinstance(validation_data[0], tuple):
-            validation_data = self.encode(*validation_data)
-        elif validation_data is not None:
-            validation_data = self.encode(validation_data)[0]
+        """As in Keras. It first adapts what is not yet adapted, on the training rows alone."""
+        with tracing.unchanged_on_error(self):
+            if is_dataset(self, x, y):
+                x = self._encode_stream(self._adapt_to_stream(x, steps_per_epoch), steps_per_epoch)
+            else:
+                reader = Reader(self)
+                rows = reader.read(x, y, sample_weight)
+                # Keras holds out the last rows, unless it has `validation_data`.
+                share = 1.0 if validation_data is not None else 1.0 - validation_split
+                self._adapt_to(rows.take(slice(max(math.floor(len(rows) * share), 1))))
+                if self.schema is None and not isinstance(y, Mapping):
+                    x = rows.x
+                else:
+                    x, y, sample_weight = self._encode_rows(rows, reader.outputs)
+            if class_weight is not None:
+                class_weight = self._by_code(class_weight, y, sample_weight)
+            if isinstance(validation_data, tuple | list) and not isinstance(
+                validation_data[0], tuple
+            ):
+                validation_data = self.encode(*validation_data)
+            elif validation_data is not None:
+                validation_data = self.encode(validation_data)[0]
         return super().fit(
             x,
             y,
@@ -222,16 +248,7 @@ class TableModel(keras.Model, TableReading):
         if self.schema is None and not isinstance(y, Mapping):
             return read_inputs(self, x).x, y, sample_weight
         reader = Reader(self)
-        rows = reader.read(x, y, sample_weight)
-        if len(rows.y) < len(reader.outputs):
-            names = [output.name for output in reader.outputs]
-            raise ValueError(f"`y` must be a dict with the outputs {names}. Received: one array")
-        targets = list(map(self._encode_target, reader.outputs, rows.y))
-        weights = rows.weight
-        if any(one is not None for one in weights):  # Keras takes them for all outputs or none.
-            weights = [np.ones(len(rows)) if one is None else one for one in weights]
-            weights = [None if y is None else one for y, one in zip(targets, weights, strict=True)]
-        return rows.x, _pack_given(reader.outputs, targets), _pack_given(reader.outputs, weights)
+        return self._encode_rows(reader.read(x, y, sample_weight), reader.outputs)
 
     def predict(
         self,
@@ -307,16 +324,24 @@ class TableModel(keras.Model, TableReading):
             super().export(filepath, format, *args, **options)
 
     def set_weights(self, weights: Sequence[Any]) -> None:
-        """As in Keras. It also takes a list from 0.2.0, whose models had a few weights less."""
+        """As in Keras. It also takes a list from an earlier release, which had fewer weights."""
         absent: dict[int, np.ndarray] = {}
         for layer in tracing.sublayers(self):
             if isinstance(layer, AdaptiveLayer):
                 values = layer.state_absent_from_old_files()
                 absent |= dict(zip(map(id, layer.state[::-1]), values[::-1], strict=False))
-        if absent and len(weights) + len(absent) == len(self.weights):
-            given = iter(weights)
-            weights = [absent[id(w)] if id(w) in absent else next(given) for w in self.weights]
-        super().set_weights(weights)
+        given, whole = list(weights), []
+        for count, weight in enumerate(self.weights):
+            lacks_some = len(given) < len(self.weights) - count
+            if (
+                lacks_some
+                and id(weight) in absent
+                and (not given or np.shape(given[0]) != weight.shape)
+            ):
+                whole.append(absent[id(weight)])
+            elif given:
+                whole.append(given.pop(0))
+        super().set_weights(whole if len(whole) == len(self.weights) and not given else weights)
 
     def get_config(self) -> dict[str, Any]:
         schema = self.schema and self.schema.get_config()
@@ -382,6 +407,41 @@ class TableModel(keras.Model, TableReading):
         if not outputs:
             raise ValueError("`x` must have at least one row. Received: an empty dataset")
         return map_arrays(lambda *parts: np.concatenate(parts), *outputs)
+
+    def _adapt_to(self, rows: Rows) -> None:
+        if self.compiled:  # Else Keras refuses the fit.
+            outputs = [replace(one, task=task_of(one)) for one in describe_outputs(self)]
+            layers = adaptation.adapt_for_training(self, rows, outputs)
+            if layers and (problem := adaptation.missing_value_problem(self, rows)):
+                raise adaptation.MissingValueError(problem)
+
+    def _adapt_to_stream(self, stream: Any, steps: int | None) -> Any:
+        """Returns the stream, with every batch still in it."""
+        is_needed = adaptation.layers_to_adapt(self, only_unadapted=True)
+        if not is_needed and self.schema is None:
+            return stream
+        if is_needed and not is_repeatable(stream) and steps is None:
+            raise ValueError(
+                "To adapt the model, `fit` must read `x` once beforehand. Give a function that "
+                "yields the batches, or give `steps_per_epoch`, or call `adapt` first. "
+                f"Received: {type(stream).__name__}"
+            )
+        steps = 1 if not is_needed else None if is_repeatable(stream) else steps
+        stream, copy = itertools.tee(stream) if isinstance(stream, Iterator) else (stream, stream)
+        self._adapt_to(Reader(self).sample(copy, steps, verbose=0)[0])
+        # Keras takes a generator, but no other iterator.
+        return (batch for batch in stream) if isinstance(stream, Iterator) else stream
+
+    def _encode_rows(self, rows: Rows, outputs: Sequence[Output]) -> tuple[Any, Any, Any]:
+        if len(rows.y) < len(outputs):
+            names = [output.name for output in outputs]
+            raise ValueError(f"`y` must be a dict with the outputs {names}. Received: one array")
+        targets = list(map(self._encode_target, outputs, rows.y))
+        weights = rows.weight
+        if any(one is not None for one in weights):  # Keras takes them for all outputs or none.
+            weights = [np.ones(len(rows)) if one is None else one for one in weights]
+            weights = [None if y is None else one for y, one in zip(targets, weights, strict=True)]
+        return rows.x, _pack_given(outputs, targets), _pack_given(outputs, weights)
 
     def _encode_target(self, output: Output, y: np.ndarray | None) -> np.ndarray | None:
         if y is None:

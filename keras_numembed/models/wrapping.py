@@ -9,8 +9,10 @@ from keras_numembed.data.schema import Schema
 from keras_numembed.internals import sublayers
 from keras_numembed.layers.table_layer import TableLayer
 from keras_numembed.layers.tracing import shapes_only
-from keras_numembed.models.inputs import named_inputs, schema_of, symbolic_inputs
+from keras_numembed.models.inputs import TableReading, named_inputs, schema_of, symbolic_inputs
 from keras_numembed.models.outputs import describe_outputs, output_structure, task_of
+
+_STEPS = ("compute_loss", "compute_metrics", "train_step", "test_step", "predict_step")
 
 
 class Wrapping(NamedTuple):
@@ -22,7 +24,20 @@ class Wrapping(NamedTuple):
     table_input: str
 
 
-def plan_wrapping(model: keras.Model, schema: Schema, table_input: str | None) -> Wrapping:
+def check_training_is_stock(model: keras.Model) -> None:
+    """Raises if the model trains or scores in a way of its own, which a wrapper would drop."""
+    if not isinstance(model, keras.Model) or isinstance(model, TableReading):
+        return
+    own = [name for name in _STEPS if getattr(type(model), name) is not getattr(keras.Model, name)]
+    if own:
+        raise ValueError(
+            f"`{type(model).__name__}` has its own {own}, which `wrap` would drop. Train it on "
+            "`schema.transform(table)`. To predict from raw tables, wrap its graph alone: "
+            "`TableModel.wrap(keras.Sequential([model]))`."
+        )
+
+
+def plan_wrapping(model: keras.Model, schema: Schema | None, table_input: str | None) -> Wrapping:
     """Returns the model's own graph, or a new one around a model that has none."""
     if not isinstance(model, keras.Model) or schema_of(model):
         received = "a model with a schema" if schema_of(model) else type(model).__name__
@@ -30,11 +45,7 @@ def plan_wrapping(model: keras.Model, schema: Schema, table_input: str | None) -
             f"`model` must be a Keras model that takes `schema.transform(table)`. "
             f"Received: {received}"
         )
-    if not isinstance(schema, Schema):
-        raise ValueError(f"`schema` must come from `Schema.infer`. Received: {type(schema)}")
-    own = [layer.schema for layer in sublayers(model) if isinstance(layer, TableLayer)]
-    if own and all(one.columns != schema.columns for one in own):
-        raise ValueError("`schema` must be the one that the model's layers were made with.")
+    schema = _find_schema(model, schema)
     if symbolic_inputs(model) is None and table_input is not None:
         raise ValueError(
             "A subclassed model does not declare its inputs, so `table_input` cannot name one. "
@@ -52,6 +63,9 @@ def as_graph(model: keras.Model, shape: tuple[int, ...]) -> keras.Model:
     structure = symbolic_inputs(model)
     if structure is None:
         inputs = keras.Input(shape, name="table")
+        if isinstance(model, keras.Sequential) and isinstance(model.layers[0], TableLayer):
+            with shapes_only():  # Until it has an input, it rounds under a mixed policy.
+                model.build(inputs.shape)
     elif any(tensor.shape[0] for tensor in model.inputs):  # As in a Sequential built by a call.
         named = named_inputs(model).items()
         copies = [keras.Input(one.shape[1:], dtype=one.dtype, name=name) for name, one in named]
@@ -60,6 +74,28 @@ def as_graph(model: keras.Model, shape: tuple[int, ...]) -> keras.Model:
         return model
     with shapes_only():
         return keras.Model(inputs, model(inputs))
+
+
+def _find_schema(model: keras.Model, given: Any) -> Schema:
+    own = [layer.schema for layer in sublayers(model) if isinstance(layer, TableLayer)]
+    if given is None:
+        if len({one.columns for one in own}) != 1:
+            raise ValueError(
+                "`wrap` needs the `schema`, unless the model's `TableFeatures` or `TableEmbedding` "
+                f"layers have just one. Received: a model with {len(own)} such layers"
+            )
+        return own[0]
+    if not isinstance(given, Schema):
+        raise ValueError(f"`schema` must come from `Schema.infer`. Received: {type(given)}")
+    alike = [one for one in own if one.columns == given.columns]
+    if own and not alike:
+        raise ValueError("`schema` must be the one that the model's layers were made with.")
+    # `adapt` may have put the layer's classes in the order in which the user coded them.
+    if alike and len(alike[0].outputs) == len(given.outputs) == 1:
+        trained, target = alike[0].target, given.target
+        if trained.classes != target.classes and set(trained.classes) == set(target.classes):
+            return replace(given, outputs=alike[0].outputs)
+    return given
 
 
 def _table_input(model: keras.Model, schema: Schema, given: str | None) -> str:

@@ -3,11 +3,9 @@
 import math
 import sys
 import time
-from typing import Any
 
 import keras
 
-from keras_numembed.backends import copy_to_numpy
 from keras_numembed.training.metrics import find_name
 
 Logs = dict[str, float]
@@ -102,35 +100,6 @@ class EarlyStopping(keras.callbacks.EarlyStopping):
 def has_diverged(logs: dict[str, float]) -> bool:
     """Tells whether an epoch's training or validation loss is NaN or infinite."""
     return not all(math.isfinite(logs.get(name, 0.0)) for name in ("loss", "val_loss"))
-
-
-class AveragedWeights(keras.callbacks.Callback):
-    """Gives the model its optimizer's moving average from each validation until the next epoch.
-
-    `SwapEMAWeights` exchanges the two four times an epoch, which is a tenth of a small fit.
-    """
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.raw: list[Any] | None = None
-
-    def on_epoch_begin(self, epoch: int, logs: Logs | None = None) -> None:
-        if self.raw is not None:
-            for variable, value in zip(self.model.trainable_variables, self.raw, strict=True):
-                variable.assign(value)
-        self.raw = None
-
-    def on_test_begin(self, logs: Logs | None = None) -> None:
-        if self.raw is None:
-            variables = self.model.trainable_variables
-            self.raw = [copy_to_numpy(one) for one in variables]
-            self.model.optimizer.finalize_variable_values(variables)
-            if keras.backend.backend() == "jax":  # A step deletes the buffer that both now hold.
-                for variable in variables:
-                    variable.assign(copy_to_numpy(variable))
-
-    def on_epoch_end(self, epoch: int, logs: Logs | None = None) -> None:
-        self.on_test_begin()
 
 
 class EpochProgress(keras.callbacks.Callback):

@@ -10,7 +10,6 @@ from keras_numembed.exceptions import SettingsWarning, warn
 from keras_numembed.models.keras_losses import is_same_loss
 from keras_numembed.models.losses import DEFAULT_LOSS, TargetLoss
 from keras_numembed.training.devices import device_scope
-from keras_numembed.training.member_loss import MemberLoss
 from keras_numembed.training.metrics import OnPredictions, name_of
 from keras_numembed.training.objective import Objective
 from keras_numembed.training.optimization import (
@@ -31,7 +30,8 @@ def compile_model(
     """Compiles the model anew. `rows` are the checked training rows."""
     with device_scope(model):
         optimizer = make_optimizer(model, settings)
-        arguments = objective.compile_arguments(settings.metrics, rows, settings.label_smoothing)
+        arguments = objective.compile_arguments(settings.metrics, rows)
+        objective.smooth_labels(settings.label_smoothing)
         if model.compiled:
             _warn_of_replaced(model, optimizer, objective.losses(), settings)
         # Keras's cost for each call is a large part of a small model's step. Grouping steps costs
@@ -84,7 +84,6 @@ def _is_users_choice(old: keras.optimizers.Optimizer | None, new: Any) -> bool:
 
 
 def _is_kept(loss: Any, new_losses: list[Any]) -> bool:
-    loss = loss.loss if isinstance(loss, MemberLoss) else loss
     if _own_name(loss) is not None:
         return _own_name(loss) in map(_own_name, new_losses)
     return any(is_same_loss(loss, new) or _is_other_form(loss, new) for new in new_losses)
@@ -106,7 +105,6 @@ def _is_other_form(loss: Any, new: Any) -> bool:
 
 
 def _name_of_loss(loss: Any) -> str:
-    loss = loss.loss if isinstance(loss, MemberLoss) else loss
     return loss.kind if isinstance(loss, TargetLoss) else name_of(loss)
 
 

@@ -7,7 +7,7 @@ import keras
 
 from keras_numembed.arguments import check_choice
 from keras_numembed.layers.tracing import unchanged_on_error
-from keras_numembed.models import adaptation
+from keras_numembed.models import adaptation, wiring
 from keras_numembed.models.inputs import schema_of
 from keras_numembed.training import calibration, outcome
 from keras_numembed.training.baseline import outputs_that_learned_nothing
@@ -83,7 +83,7 @@ def fit(split: Split, settings: Settings, deadline: float) -> History:
                 calibration.narrow_quantiles(objective, growth)
     finally:
         # TensorFlow would stretch these to fit a later y of another rank, and then fail.
-        adaptation.forget_compiled_functions(model)
+        wiring.forget_compiled_functions(model)
     return history
 
 
@@ -112,10 +112,9 @@ def _adapt(
     whole: RowSource | None,
 ) -> list[keras.layers.Layer]:
     """Adapts the layers that are not yet adapted, and returns them."""
-    layers = adaptation.layers_to_adapt(model, only_unadapted=True)
-    adaptation.warn_about_constant_inputs(model, layers, (whole or training).rows)
-    adaptation.adapt_layers(model, layers, training.rows, objective.outputs)
-    adaptation.adapt_missing_folds(model, training.rows, objective.outputs)
+    layers = adaptation.adapt_for_training(
+        model, training.rows, objective.outputs, (whole or training).rows
+    )
     for source in filter(None, (training, validation)):
         if message := adaptation.missing_value_problem(model, source.rows):
             raise adaptation.MissingValueError(message)

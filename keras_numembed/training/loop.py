@@ -10,7 +10,7 @@ from keras_numembed.data.rows import map_arrays
 from keras_numembed.layers.tracing import to_tensors
 from keras_numembed.models.batches import Batches
 from keras_numembed.models.table_model import taking_encoded_rows
-from keras_numembed.training.callbacks import AveragedWeights, EarlyStopping, EpochProgress, History
+from keras_numembed.training.callbacks import EarlyStopping, EpochProgress, History
 from keras_numembed.training.devices import count_replicas, device_scope
 from keras_numembed.training.optimization import inner_optimizer
 
@@ -38,7 +38,7 @@ def run_epochs(
         )
     ]
     if inner_optimizer(model.optimizer).use_ema:
-        first.append(AveragedWeights())
+        first.append(keras.callbacks.SwapEMAWeights(swap_on_epoch=True))
         callbacks = [c for c in callbacks if not isinstance(c, keras.callbacks.SwapEMAWeights)]
     history = History()
     last = [stopping, *([EpochProgress(stopping)] if verbose in (1, "auto") else []), history]

@@ -1,50 +1,82 @@
 """The recipe's optimizer."""
 
-from collections.abc import Sequence
-from typing import Any
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import keras
+import numpy as np
 from keras import ops
 
-from keras_numembed.arguments import check_count, check_float
-from keras_numembed.internals import FusedAdamW
+from keras_numembed.arguments import check_count, check_float, check_rate
+from keras_numembed.backends import to_dense
+from keras_numembed.internals import SelfAveragingOptimizer
 from keras_numembed.layers.base import Tensor, register
 from keras_numembed.training.optimization import DecaysOnlyKernels, is_kernel
 
 LEARNING_RATE = 0.012
-_MOMENTUM = 0.95
+WEIGHT_DECAY = 0.45
+_WARMUP_STEPS = 24
+_MATRIX_SCALE = 0.3
+_STEPS_AT_FULL_RATE = 256
+_STEP_OVER_RATE = 4 / 3  # The averaging damps each step, so it is longer than AdamW's would be.
+_RECENCY = 8  # A step counts in the average as its number to this power.
+_MOMENTUM = 0.8
 _MIN_SIDE = 16  # A thinner matrix gains nothing from being orthogonalised.
 _ITERATIONS = 3
 _POLYNOMIAL = (3.4445, -4.7750, 2.0315)  # Jordan et al.'s: steepest at zero.
-_FINAL_SHARE = 0.01
-_USUAL_STEPS = 2048  # The defaults are those for this many, if `total_steps` is not given.
+_WATCHED_ENTRIES = 64
+_SMALL_CHANGE, _LARGE_CHANGE = 1e-5, 0.25  # As shares of the watched entries' norm.
+_WITHOUT_EFFECT = ("use_ema", "ema_momentum", "ema_overwrite_frequency", "amsgrad")
+
+
+class _Step(NamedTuple):
+    """The scalars of one step."""
+
+    rate: Tensor
+    adam_rate: Tensor
+    """The rate, with Adam's correction for bias."""
+    decay: Tensor
+    """The share by which a kernel shrinks."""
+    weight_in_average: Tensor
+    memory: Tensor
+    """0 if the optimizer's slots are from other weights, and else 1."""
 
 
 @register
-class Muon(DecaysOnlyKernels, FusedAdamW):
-    """Muon for the hidden matrices and AdamW for all else, with a moving average of the weights.
+class Muon(DecaysOnlyKernels, SelfAveragingOptimizer):
+    """Schedule-free Muon for the hidden matrices, and schedule-free AdamW for all else.
 
-    Muon steps along the momentum with its singular values brought near 1, scaled to the size of
-    an AdamW step so that one rate serves both. A hidden matrix is the kernel of a dense layer of
-    at least 16 by 16 that is not a head. `fit` ends with the average in the model. To validate
-    it too, put `keras.callbacks.SwapEMAWeights(swap_on_epoch=True)` first among the callbacks.
+    It need not know how long the fit will be. One sequence of weights takes the steps, and the
+    model holds a point near that sequence's average. So training can stop after any step, and the
+    log, the callbacks and `predict` all see one model. Weights that you set are kept, and if they
+    are far from the last ones, the optimizer starts afresh.
+
+    Muon steps along the momentum with its singular values brought near 1. A hidden matrix is the
+    kernel of a dense layer of at least 16 by 16 that is not a head. From step 256, the rate and
+    the decay fall as the square root of the steps, which suits small batches as well as large ones.
+    A step is one update of the weights, however many batches' gradients it accumulates.
 
     Args:
-        total_steps: The batches in the whole fit. The rate warms up, falls along half a cosine
-            over them, and stays at a hundredth of its peak after them. With None it is constant.
-        learning_rate: The peak rate. Without `total_steps`, it may be a Keras schedule.
-        weight_decay: It applies to kernels only. By default 480 over `total_steps`, up to 0.4.
-        warmup_steps: The steps over which the rate rises: a tenth of `total_steps`, up to 64.
-        matrix_scale: The root mean square of a Muon step, over the rate. By default 0.2, as
-            AdamW's is, and more under 1,024 steps.
-        **kwargs: Those of `keras.optimizers.AdamW`, such as `ema_momentum` and `clipnorm`.
+        total_steps: The batches in the whole fit, if known. It only shortens the warm-up of a
+            very short one.
+        learning_rate: The rate at its peak, or a Keras schedule. Callbacks may change it.
+        weight_decay: It applies to kernels only. By default 0.45.
+        warmup_steps: The steps over which the rate rises. By default 24.
+        matrix_scale: The root mean square of a Muon step, over the rate. By default 0.3.
+        beta_1: The average's share in the model's weights.
+        beta_2, epsilon: As in `keras.optimizers.AdamW`. Keras's usual `epsilon` would swamp the
+            gradients of a loss in small units.
+        **kwargs: Those of any Keras optimizer, such as `clipnorm`. It has an average of its own,
+            so those of Keras's moving average have no effect, and nor has `amsgrad`.
 
     Example:
         >>> model = keras.Sequential([keras.Input((20,)), kne.TabM(1)])
-        >>> model.compile(Muon(total_steps=800), "mse")
+        >>> model.compile(Muon(), "mse")
 
     Reference:
-        Jordan et al. (2024), Muon; Liu et al. (2025), Muon is Scalable for LLM Training.
+        Jordan et al. (2024), Muon; Liu et al. (2025), Muon is Scalable for LLM Training;
+        Defazio et al. (2024), The Road Less Scheduled.
     """
 
     def __init__(
@@ -55,72 +87,138 @@ class Muon(DecaysOnlyKernels, FusedAdamW):
         *,
         warmup_steps: int | None = None,
         matrix_scale: float | None = None,
+        beta_1: float = 0.9,
+        beta_2: float = 0.999,
+        epsilon: float = 1e-15,
         **kwargs: Any,
     ) -> None:
-        schedules = keras.optimizers.schedules
-        if total_steps is not None or not isinstance(learning_rate, schedules.LearningRateSchedule):
+        if not isinstance(learning_rate, keras.optimizers.schedules.LearningRateSchedule):
             learning_rate = check_float("learning_rate", learning_rate, allow_zero=True)
-        rate, steps = learning_rate, _USUAL_STEPS
-        if total_steps is not None:
-            total_steps = steps = check_count("total_steps", total_steps)
-            rate = schedules.CosineDecay(learning_rate, total_steps, alpha=_FINAL_SHARE)
-        if weight_decay is None:
-            weight_decay = min(480 / steps, 0.4)
+        weight_decay = WEIGHT_DECAY if weight_decay is None else weight_decay
+        super().__init__(
+            learning_rate=learning_rate,
+            weight_decay=check_float("weight_decay", weight_decay, allow_zero=True),
+            **{key: value for key, value in kwargs.items() if key not in _WITHOUT_EFFECT},
+        )
+        self.total_steps = None if total_steps is None else check_count("total_steps", total_steps)
         if warmup_steps is None:
-            warmup_steps = 1 if total_steps is None else default_warmup(steps)
-        if matrix_scale is None:
-            matrix_scale = default_matrix_scale(steps)
-
-        defaults = {
-            "epsilon": 1e-15,  # The usual one would swamp the gradients of a loss in small units.
-            "use_ema": True,
-            "ema_momentum": 1 - 1 / min(steps // 12 + 1, 100),
-        }
-        weight_decay = check_float("weight_decay", weight_decay, allow_zero=True)
-        super().__init__(learning_rate=rate, weight_decay=weight_decay, **(defaults | kwargs))
-        self.total_steps = total_steps
-        self.peak_rate = None if total_steps is None else learning_rate
+            warmup_steps = _WARMUP_STEPS
+            if self.total_steps is not None:
+                updates = self.total_steps // (self.gradient_accumulation_steps or 1)
+                warmup_steps = min(warmup_steps, max(updates // 8, 1))
         self.warmup_steps = check_count("warmup_steps", warmup_steps)
+        matrix_scale = _MATRIX_SCALE if matrix_scale is None else matrix_scale
         self.matrix_scale = check_float("matrix_scale", matrix_scale)
+        self.beta_1, self.beta_2 = check_rate("beta_1", beta_1), check_rate("beta_2", beta_2)
+        self.epsilon = check_float("epsilon", epsilon)
 
     def build(self, variables: Sequence[keras.Variable]) -> None:
+        if self.built:
+            return
         super().build(variables)
         self._matrices = frozenset(find_hidden_matrices(variables))
+        # A moment is a matrix's momentum, or else the mean square of the gradient. A lead is how
+        # far the stepping weights are from their average: it starts at 0 whatever the weights are.
+        self._moments = [self.add_variable_from_reference(one, "moment") for one in variables]
+        self._leads = [self.add_variable_from_reference(one, "lead") for one in variables]
 
-    def step_rate(self, learning_rate: Tensor) -> Tensor:
-        progress = ops.cast(self.iterations + 1, "float32") / self.warmup_steps
-        return learning_rate * ops.minimum(progress, 1.0)
+        scalar = {"shape": (), "dtype": "float32", "aggregation": "only_first_replica"}
+        self._started_at = self.add_variable(name="started_at", **scalar)
+        self._slots_cleared_at = self.add_variable(name="slots_cleared_at", **scalar)
+        self._last_entries = self.add_variable(
+            name="last_entries", **scalar | {"shape": (_WATCHED_ENTRIES,)}
+        )
+        # A function, since Keras would take a variable in an attribute for the optimizer's own.
+        self._read_entries = _sampler(variables, self._matrices)
 
-    def has_own_step(self, position: int) -> bool:
-        return position in self._matrices
+    def apply(self, grads: Any, trainable_variables: Any = None) -> None:
+        if not self.built and trainable_variables is not None:
+            with keras.name_scope(self.name):
+                self.build(list(trainable_variables))
+        if self.built:
+            self._notice_new_weights()
+        super().apply(grads, trainable_variables)
+        if self.built:
+            self._last_entries.assign(self._read_entries())
 
-    def own_step(self, gradient: Tensor, variable: Any, slot: Any, rate: Tensor) -> None:
-        momentum = slot * _MOMENTUM + gradient
-        self.assign(slot, momentum)
-        direction = orthogonalize(gradient + momentum * _MOMENTUM)
-        length = self.matrix_scale * max(variable.shape) ** 0.5
-        self.assign_sub(variable, ops.cast(direction * (rate * length), slot.dtype))
+    def _notice_new_weights(self) -> None:
+        """Nothing tells an optimizer of `set_weights`, so it compares a few entries itself."""
+        last, now = self._last_entries.value, ops.cast(self.iterations, "float32")
+        change = ops.sqrt(ops.sum(ops.square(self._read_entries() - last)))
+        size = ops.sqrt(ops.sum(ops.square(last)))
+        for since, limit in (
+            (self._slots_cleared_at, _SMALL_CHANGE),
+            (self._started_at, _LARGE_CHANGE),
+        ):
+            since.assign(ops.where(change <= size * limit, since.value, now))
+
+    def plan_step(self, learning_rate: Tensor) -> _Step:
+        now = ops.cast(self.iterations, "float32") + 1
+        number, remembered = now - self._started_at.value, now - self._slots_cleared_at.value
+        fall = ops.sqrt(ops.minimum(_STEPS_AT_FULL_RATE / number, 1.0))
+        rise = ops.minimum(number / self.warmup_steps, 1.0)
+        rate = ops.cast(learning_rate, "float32") * _STEP_OVER_RATE * rise * fall
+        return _Step(
+            rate=rate,
+            adam_rate=rate * ops.sqrt(1 - self.beta_2**remembered),
+            decay=ops.minimum(rate * fall * (self.weight_decay or 0.0), 1.0),
+            weight_in_average=(_RECENCY + 1) / (number + _RECENCY),
+            memory=ops.cast(remembered > 1, "float32"),
+        )
+
+    def update_step(self, gradient: Tensor, variable: Any, step: _Step) -> None:
+        position = self.position_of(variable)
+        moment_slot, lead_slot = self._moments[position], self._leads[position]
+        gradient = to_dense(gradient)
+        if moment_slot.dtype != "float32":
+            step = _Step(*(ops.cast(scalar, moment_slot.dtype) for scalar in step))
+
+        if position in self._matrices:
+            moment = moment_slot.value * (step.memory * _MOMENTUM) + gradient
+            direction = ops.cast(orthogonalize(gradient + moment * _MOMENTUM), moment_slot.dtype)
+            move = direction * (step.rate * (-self.matrix_scale * max(variable.shape) ** 0.5))
+        else:
+            moment = moment_slot.value * (step.memory * self.beta_2)
+            moment = moment + gradient * gradient * (1 - self.beta_2)
+            move = gradient * -step.adam_rate / (moment**0.5 + self.epsilon)
+
+        lead = lead_slot.value * step.memory
+        if self.weight_decay and self.decays(variable):
+            stepping_weights = ops.convert_to_tensor(variable) + lead * self.beta_1
+            move = move - stepping_weights * step.decay
+        lead = lead + move
+        move_of_average = lead * step.weight_in_average
+        self.assign_add(variable, move * (1 - self.beta_1) + move_of_average * self.beta_1)
+        self.assign(lead_slot, lead - move_of_average)
+        self.assign(moment_slot, moment)
+
+    def save_own_variables(self, store: Any) -> None:
+        super().save_own_variables(store)
+        store["format_version"] = 2
+
+    def load_own_variables(self, store: Any) -> None:
+        keys = list(store.keys())
+        if "format_version" in keys:
+            super().load_own_variables({key: store[key] for key in keys if key.isdigit()})
+        elif keys and self.built:
+            # Up to 0.3.0 it had a schedule and other slots. It goes on from the same step.
+            self.variables[0].assign(store["0"])
+            self._slots_cleared_at.assign(ops.cast(self.iterations, "float32"))
+            self._last_entries.assign(self._read_entries())
 
     def get_config(self) -> dict[str, Any]:
-        config = super().get_config()
-        if self.total_steps is not None:
-            config["learning_rate"] = self.peak_rate
-        return {
-            **config,
-            "total_steps": self.total_steps,
-            "warmup_steps": self.warmup_steps,
-            "matrix_scale": self.matrix_scale,
-        }
+        names = ("total_steps", "warmup_steps", "matrix_scale", "beta_1", "beta_2", "epsilon")
+        return super().get_config() | {name: getattr(self, name) for name in names}
 
 
-def default_warmup(steps: int) -> int:
-    """Returns the length of the warm-up in a schedule of `steps`."""
-    return max(min(64, steps // 10), 1)
-
-
-def default_matrix_scale(steps: int) -> float:
-    """Returns the size of Muon's updates. Short schedules take larger ones."""
-    return 0.2 * min(max(1024 / steps, 1), 16) ** 0.5
+def _sampler(variables: Sequence[keras.Variable], matrices: frozenset[int]) -> Callable[[], Tensor]:
+    """Returns a reader of evenly spaced entries of the largest hidden matrix, or else weight."""
+    candidates = [variables[position] for position in sorted(matrices)] or variables
+    if not candidates:
+        return lambda: ops.zeros((_WATCHED_ENTRIES,), "float32")
+    variable = max(candidates, key=lambda one: math.prod(one.shape))
+    places = np.linspace(0, math.prod(variable.shape) - 1, _WATCHED_ENTRIES).astype("int32")
+    return lambda: ops.cast(ops.take(ops.reshape(variable, (-1,)), places), "float32")
 
 
 def find_hidden_matrices(variables: Sequence[keras.Variable]) -> list[int]:

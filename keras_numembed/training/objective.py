@@ -16,7 +16,6 @@ from keras_numembed.models.examples import target_label
 from keras_numembed.models.losses import DEFAULT_LOSS, LOSSES, TargetLoss, with_loggable_names
 from keras_numembed.models.outputs import pack
 from keras_numembed.training import targets
-from keras_numembed.training.member_loss import MemberLoss
 from keras_numembed.training.metrics import make_metrics, score_name
 from keras_numembed.training.settings import Settings
 from keras_numembed.training.standardized_error import StandardizedSquaredError
@@ -125,18 +124,19 @@ class Objective:
             for output, own in zip(self.outputs, each, strict=True)
         ]
 
-    def compile_arguments(
-        self, metrics: Any, rows: Rows | None = None, label_smoothing: float = 0.0
-    ) -> dict[str, Any]:
-        """Returns `compile`'s loss and metrics."""
-        losses = self.losses(rows)
-        for index, output in enumerate(self.outputs):
+    def smooth_labels(self, amount: float) -> None:
+        """Sets the label smoothing of the members of each `build_tabm` classifier."""
+        for output in self.outputs:
             if output.members is not None:
                 is_log_loss = output.has_classes and output.loss is None and not output.gives_logits
-                smoothing = label_smoothing if is_log_loss else 0.0
-                losses[index] = MemberLoss(losses[index], output.members.take_members, smoothing)
+                output.members.smoothing = (
+                    (str(output.link), amount) if is_log_loss and amount else None
+                )
+
+    def compile_arguments(self, metrics: Any, rows: Rows | None = None) -> dict[str, Any]:
+        """Returns `compile`'s loss and metrics."""
         return {
-            "loss": with_loggable_names(pack(self.outputs, losses)),
+            "loss": with_loggable_names(pack(self.outputs, self.losses(rows))),
             "weighted_metrics": pack(self.outputs, self.metrics(metrics)),
         }
 

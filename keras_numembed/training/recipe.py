@@ -2,7 +2,6 @@
 
 import inspect
 import math
-import time
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple
@@ -16,7 +15,7 @@ from keras_numembed.layers import recipe_embedding
 from keras_numembed.layers.choices import EmbeddingChoice
 from keras_numembed.layers.constraints import check_backbone
 from keras_numembed.layers.kinds import KINDS
-from keras_numembed.layers.tabm import default_label_smoothing
+from keras_numembed.layers.members import default_label_smoothing
 from keras_numembed.models.builders import BUILDERS
 from keras_numembed.models.examples import Reader
 from keras_numembed.training import muon
@@ -25,7 +24,7 @@ from keras_numembed.training.devices import device_scope
 from keras_numembed.training.fitting import fit
 from keras_numembed.training.holdout import Split, split_rows
 from keras_numembed.training.optimization import OPTIMIZER_NAME
-from keras_numembed.training.schedule import CosineSchedule, epoch_length, multiplies_per_row
+from keras_numembed.training.schedule import epoch_length, multiplies_per_row
 from keras_numembed.training.settings import Settings
 from keras_numembed.training.sources import RowSource
 
@@ -59,7 +58,6 @@ _ROWS_FOR_FULL_RATE = 256
 _MIN_EVIDENCE = 2.0  # A few validation rows favour a model that has learned noise by up to this.
 _MIN_STEPS = 32
 _USUAL_MIN_STEPS = 256
-_LITTLE_TIME = 30  # Seconds.
 _PASSES, _MORE_WITH_TIME = 40, 6
 
 
@@ -74,13 +72,11 @@ class Recipe:
         embedding: `"auto"` joins a piecewise linear embedding with periodic ones. Else what
             `build_mlp` takes; a layer is rebuilt from its config. In a dict, the rest get `"auto"`.
         backbone_options: The builder's own arguments, such as `{"num_blocks": 2}`.
-        learning_rate: The peak of the schedule.
-        weight_decay: The decay of the kernels.
+        learning_rate, weight_decay: Those of `Muon`.
         batch_size: The rows in a step.
-        max_steps: The most steps, over which the rate decays. These four follow the table's size
-            by default.
-        time_limit: The seconds that `train` may take. The schedule is fitted to them: less time
-            still gives a finished model, and more buys more steps.
+        max_steps: The most steps. These two follow the table's size by default.
+        time_limit: The seconds that `train` may take. Less time still gives a finished model, and
+            more buys more steps.
         sigma, fine_sigma: The initial frequencies' deviation in the smooth periodic embedding, and
             in the fine one, for features along which y has fine detail. None leaves one out.
         num_bins: Those of the piecewise linear embedding. By default from 12 to 48, by the rows.
@@ -171,7 +167,7 @@ class Recipe:
         groups: Any = None,
         **kwargs: Any,
     ) -> keras.callbacks.History:
-        """Runs `train` with the recipe's optimizer and schedule.
+        """Runs `train` with the recipe's optimizer and sizes.
 
         `History` has one entry for each validation check. They are at most 256 steps apart, and
         Keras calls them epochs.
@@ -203,17 +199,13 @@ class Recipe:
             order = np.random.default_rng(0).permutation(len(validation))
             split = split._replace(validation=validation.take(order[:_MAX_VALIDATED_ROWS]))
         model, rows = split.training.reader.model, len(split.training)
-        end = split.first_deadline(deadline)
         groups = split.training.rows.groups
         group_size = 1.0 if groups is None else len(groups) / len(np.unique(groups))
         steps = self.steps_for(model, rows, group_size)
-        steps_per_epoch = given.pop("steps_per_epoch", None) or epoch_length(steps, end)
+        steps_per_epoch = given.pop("steps_per_epoch", None) or epoch_length(steps)
         epochs = given.pop("epochs", None) or max(steps // steps_per_epoch, 1)
         with device_scope(model):
-            optimizer = self.make_optimizer(model, rows, steps_per_epoch, epochs)
-        if end - time.monotonic() < _LITTLE_TIME:  # It may suffice for the first epoch alone.
-            optimizer.warmup_steps = min(optimizer.warmup_steps, _MIN_STEPS // 4)
-            optimizer.ema_momentum = min(optimizer.ema_momentum, 1 - 4 / _MIN_STEPS)
+            optimizer = self.make_optimizer(rows, steps_per_epoch * epochs)
         settings = Settings(
             optimizer=optimizer,
             batch_size=self._batch_size(rows),
@@ -224,34 +216,17 @@ class Recipe:
             min_steps=_MIN_STEPS,
             min_evidence=_MIN_EVIDENCE,
             label_smoothing=default_label_smoothing(rows),
-            callbacks=[CosineSchedule(epochs, end), *(given.pop("callbacks", None) or ())],
         )
         return fit(split, replace(settings, **given), deadline)
 
-    def make_optimizer(
-        self, model: keras.Model, rows: int, per_round: int = 1, rounds: int = 1
-    ) -> Any:
-        """Returns the optimizer for `rounds` epochs of `per_round` batches, from `rows` rows."""
-        steps = per_round * rounds
+    def make_optimizer(self, rows: int, steps: int | None = None) -> muon.Muon:
+        """Returns the optimizer for a table with this many rows."""
         # At the full rate, a tiny table is memorised before the first validation.
         rate = LEARNING_RATES[self.backbone] * min(rows / _ROWS_FOR_FULL_RATE, 1)
-        return muon.Muon(
-            name=OPTIMIZER_NAME,
-            learning_rate=self.learning_rate or rate,
-            weight_decay=self.decay_for(rows),
-            warmup_steps=muon.default_warmup(steps),
-            matrix_scale=muon.default_matrix_scale(steps),
-            ema_momentum=1 - 1 / min(per_round + 1, 100),
-        )
-
-    def decay_for(self, rows: int) -> float:
-        """Returns the same shrinkage in each pass over the rows: a small table gets more a step."""
-        most = min(max(800 / rows, 0.4), 1.2)  # It rises under 2,000 rows, which soon overfit.
-        own = min(12 * self._batch_size(rows) / rows, most)
-        return own if self.weight_decay is None else self.weight_decay
+        return muon.Muon(steps, self.learning_rate or rate, self.weight_decay, name=OPTIMIZER_NAME)
 
     def steps_for(self, model: keras.Model, rows: int, group_size: float = 1.0) -> int:
-        """Returns the length of the schedule, which the clock may shorten."""
+        """Returns the most steps, which the clock may cut short."""
         if self.max_steps is not None:
             return self.max_steps
         preset, size = PRESETS[self.preset], self._batch_size(rows)

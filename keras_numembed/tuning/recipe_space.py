@@ -15,6 +15,7 @@ import numpy as np
 
 from keras_numembed.data.schema import Schema
 from keras_numembed.training import recipe as defaults
+from keras_numembed.training.muon import WEIGHT_DECAY
 from keras_numembed.training.recipe import Recipe
 from keras_numembed.tuning import manifest
 from keras_numembed.tuning.ranges import Range, Ranges
@@ -65,7 +66,7 @@ class RecipeSpace:
         recipe, own = self._recipe(values), {"num_numerical", "cardinalities", "normalization"}
         heads = {key: one for key, one in self.model_arguments.items() if key not in own}
         model = recipe.build(self.schema, **heads)
-        return model, {"optimizer": recipe.make_optimizer(model, self.schema.num_rows)}
+        return model, {"optimizer": recipe.make_optimizer(self.schema.num_rows)}
 
     def train(
         self,
@@ -78,7 +79,7 @@ class RecipeSpace:
     ) -> keras.callbacks.History:
         if trial.folder:
             kwargs["callbacks"].append(Pruning(trial.folder))
-        if trial.end < math.inf:  # The last trial's schedule is fitted to the time that is left.
+        if trial.end < math.inf:  # The last trial gets the time that is left.
             left = max(trial.end - time.monotonic(), 1e-3)
             kwargs["time_limit"] = min(kwargs.get("time_limit") or left, left)
         recipe = self._recipe(values)
@@ -103,13 +104,12 @@ class RecipeSpace:
     def _recipe(self, values: Mapping[str, Any]) -> Recipe:
         names = ("num_blocks", "block_dim", "num_members", "dropout_blocks")
         sizes = {key: values[key] for key in names if key in values}
-        recipe = Recipe(
+        return Recipe(
+            weight_decay=WEIGHT_DECAY * values["weight_decay_factor"],
             backbone_options={**sizes, "dropout": (0.0, values["max_dropout"])},
             batch_size=values.get("batch_size"),
             **{name: values[name] for name in ("learning_rate", "num_bins", "sigma", "fine_sigma")},
         )
-        decay = recipe.decay_for(self.schema.num_rows) * values["weight_decay_factor"]
-        return replace(recipe, weight_decay=decay)
 
 
 class Pruning(keras.callbacks.Callback):

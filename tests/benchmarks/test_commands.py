@@ -22,11 +22,11 @@ def test_the_device_check_fails_if_it_needs_a_gpu(capsys, monkeypatch):
 
 
 def test_the_demo_prints_its_table(tmp_path, capsys, monkeypatch):
-    arguments = ["--epochs", "1", "--output", str(tmp_path / "demo.keras")]
+    arguments = ["--epochs", "8", "--output", str(tmp_path / "demo.keras")]
     monkeypatch.setattr("sys.argv", ["quickstart.py", *arguments])
     runpy.run_path(ROOT / "examples" / "quickstart.py", run_name="__main__")
     output = capsys.readouterr().out
     assert "demo.keras gives [" in output
-    lines = output.split("Test RMSE")[1].splitlines()[1:3]
+    lines = output.split("Test log loss")[1].splitlines()[1:3]
     assert lines[0].split()[:4] == ["TableFeatures,", "TabM", "and", "Muon"]
     assert all(0 < float(line.split()[-1]) < 0.3 for line in lines)

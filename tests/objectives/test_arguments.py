@@ -9,7 +9,7 @@ import pytest
 from sklearn.metrics import log_loss, mean_absolute_error, roc_auc_score
 
 import keras_numembed as kne
-from keras_numembed.training import callbacks, schedule
+from keras_numembed.training import callbacks
 from keras_numembed.training.metrics import direction_of
 from tests.helpers import table, values
 
@@ -141,10 +141,9 @@ def test_each_of_several_sigmoids_has_its_own_loss(task):
     assert loss == pytest.approx(log_loss(y.ravel(), values(model(X)).ravel()), rel=1e-4)
 
 
-def test_the_clock_ends_training_and_the_recipes_schedule_is_fitted_to_it(monkeypatch):
+def test_the_clock_ends_training(monkeypatch):
     clock, rates = [0.0], []
     monkeypatch.setattr(callbacks.time, "monotonic", lambda: clock[0])
-    assert schedule.time is callbacks.time
 
     class Tick(keras.callbacks.Callback):
         def on_epoch_begin(self, epoch, logs=None):
@@ -157,7 +156,7 @@ def test_the_clock_ends_training_and_the_recipes_schedule_is_fitted_to_it(monkey
     model = recipe.build(kne.Schema.infer(X, Y))
     options = {"steps_per_epoch": 2, "patience": None, "callbacks": [Tick()], "verbose": 0}
     recipe.train(model, X, Y, validation_data=(X, Y), **options)
-    assert len(rates) == 6 and rates == sorted(rates, reverse=True) and rates[-1] < 0.05 * rates[0]
+    assert rates == [pytest.approx(5e-3 * min(len(X) / 256, 1))] * 7
 
 
 def test_one_target_leaves_another_outputs_scaling_alone():

@@ -3,11 +3,9 @@
 import keras
 import numpy as np
 import pytest
-from scipy.special import softmax
 from sklearn.linear_model import PoissonRegressor
 
 import keras_numembed as kne
-from keras_numembed.training.member_loss import MemberLoss
 from tests.helpers import values
 
 RNG = np.random.default_rng(0)
@@ -55,20 +53,6 @@ def test_under_the_log_link_squared_error_fits_a_poisson_regression():
     np.testing.assert_allclose(values(dense.kernel)[:, 0], oracle.coef_, atol=0.01)
 
 
-@pytest.mark.parametrize("units", [1, 3])
-def test_the_members_loss_moves_labels_towards_the_base_rates(units):
-    rng = np.random.default_rng(0)
-    members = softmax(rng.normal(size=(5, 2, 3)), axis=-1)[..., :units].astype("float32")
-    codes, weight = rng.integers(max(units, 2), size=(5, 1)), rng.random(5).astype("float32")
-    plain, probabilities = keras.losses.SparseCategoricalCrossentropy(), members
-    if units == 1:
-        plain, probabilities = keras.losses.BinaryCrossentropy(), np.dstack([1 - members, members])
-    labels = np.eye(max(units, 2))[codes] * 0.8 + probabilities.mean(axis=(0, 1)) * 0.2
-    expected = np.mean(-(labels * np.log(probabilities)).sum(axis=2) * weight[:, None])
-    loss = MemberLoss(plain, lambda: keras.ops.convert_to_tensor(members), label_smoothing=0.2)
-    assert values(loss(codes.astype("float32"), None, weight)) == pytest.approx(expected, 1e-5)
-
-
 def test_tabm_stops_short_of_certainty_and_keeps_a_rare_class_rare():
     keras.utils.set_random_seed(0)
     layer = kne.TabM(1, activation="sigmoid", hidden_dims=[], label_smoothing=0.2)
@@ -80,4 +64,4 @@ def test_tabm_stops_short_of_certainty_and_keeps_a_rare_class_rare():
         model.train_on_batch(x, y)
     # There, (p - y) + 0.2 * (p - 0.1) is 0.
     np.testing.assert_allclose(model.predict_on_batch(x)[:, 0], (y + 0.02) / 1.2, atol=0.02)
-    assert after_tabm(COUNTS).layers[0].get_config()["label_smoothing"] == 0.02
+    assert after_tabm(COUNTS).layers[0].get_config()["label_smoothing"] == 0.005

@@ -34,16 +34,20 @@ def test_heads_and_lookups_are_no_hidden_matrices():
     assert hidden(kne.TabM(26, hidden_dims=[16])(x)) == ["first", "second", "dense_1"]
 
 
-def test_the_rate_rises_falls_and_stays_low():
-    bias, optimizer = keras.Variable([0.0], name="bias"), kne.Muon(40, learning_rate=0.1)
-    path = [0.0]
-    for _ in range(50):  # Under a constant gradient, Adam's step is its rate.
-        optimizer.apply([keras.ops.ones(1) * -1e-9], [bias])
-        path.append(values(bias).item())
-    step = np.arange(50)
-    cosine = 0.01 + 0.99 * (1 + np.cos(np.pi * np.minimum(step / 40, 1))) / 2
-    expected = 0.1 * np.minimum((step + 1) / 4, 1) * cosine
-    np.testing.assert_allclose(np.diff(path), expected, rtol=2e-3)
+@pytest.mark.parametrize("name", ["bias", "kernel"])
+def test_it_follows_the_schedule_free_formulas(name):
+    """The oracle keeps the two sequences of Defazio et al., where `Muon` keeps their difference."""
+    weight, optimizer = keras.Variable([1.0], name=name), kne.Muon(learning_rate=0.03)
+    stepping = average = 1.0
+    square = 0.0
+    for step, gradient in enumerate(np.random.default_rng(0).normal(1, 2, 300) * 1e-9, 1):
+        optimizer.apply([keras.ops.ones(1) * float(gradient)], [weight])
+        fall = min(256 / step, 1) ** 0.5
+        rate, square = 0.04 * min(step / 24, 1) * fall, 0.999 * square + 0.001 * gradient**2
+        decay = 0.45 * fall * stepping * (name == "kernel")
+        stepping -= rate * (gradient / (square / (1 - 0.999**step)) ** 0.5 + decay)
+        average += (stepping - average) * 9 / (step + 8)
+        assert values(weight).item() == pytest.approx(0.1 * stepping + 0.9 * average, abs=1e-3)
 
 
 def test_a_saved_model_resumes_as_if_it_had_not_stopped(tmp_path):
@@ -58,7 +62,7 @@ def test_a_saved_model_resumes_as_if_it_had_not_stopped(tmp_path):
         one.train_on_batch(x, x[:, :1])
     for found, expected in zip(loaded.get_weights(), model.get_weights(), strict=True):
         np.testing.assert_allclose(found, expected, atol=1e-6)
-    assert abs(values(loaded.layers[0].bias) - 1).max() <= 2 * 0.012  # Decay would add 0.1.
+    assert abs(values(loaded.layers[0].bias) - 1).max() <= 2 * 0.016  # Decay would add 0.1.
 
 
 @pytest.mark.parametrize(

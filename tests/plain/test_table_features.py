@@ -44,12 +44,14 @@ def correlation(first, second):
 
 @pytest.mark.filterwarnings("ignore:Columns")
 @pytest.mark.parametrize("copies", [1, 3])
-def test_in_training_a_row_sees_its_levels_effect_but_not_its_own_noise(copies):
+def test_a_row_sees_its_levels_effect_but_not_its_own_noise(copies):
     frame, effect, noise = postcodes()
     frame, effect, noise = pd.concat([frame] * copies), *np.tile([effect, noise], copies)
-    means, _ = adapted_encoding(frame, effect + noise)
+    means, x = adapted_encoding(frame, effect + noise)
     assert abs(correlation(means(True), noise)) < 0.06 and correlation(means(True), effect) > 0.55
-    assert correlation(means(False), noise) > 0.2
+    np.testing.assert_array_equal(means(False), means(True))
+    x[:, 1] += 10  # New rows of the same levels read the means of all rows.
+    assert correlation(means(False, x), noise) > 0.2
 
 
 def test_a_little_noise_on_the_numbers_lets_little_leak():
@@ -98,14 +100,17 @@ class WithoutTraining(Subclassed):
         return super().call(x)
 
 
-@pytest.mark.parametrize("route", ["fit", "train"])
+@pytest.mark.parametrize("route", ["fit", "fit without a training mode", "train"])
 def test_no_target_leaks_from_start_to_end(route):
     """With its own target in its level's mean, a row's error would be far below the noise."""
     frame, effect, noise = postcodes()
     y = (effect + noise).astype("float32")
     schema = kne.Schema.infer(frame, y)
-    if route == "fit":
-        model, x = Subclassed(schema), schema.transform(frame)
+    if route != "train":
+        model, x = (
+            (Subclassed if route == "fit" else WithoutTraining)(schema),
+            schema.transform(frame),
+        )
         kne.adapt(model, x, y)
     else:
         model, x = (
@@ -116,22 +121,12 @@ def test_no_target_leaks_from_start_to_end(route):
         if layer.name == "category_vectors":  # They would memorise the rows too.
             layer.trainable = False
     options = {"epochs": 4, "batch_size": 250, "verbose": 0}
-    if route == "fit":
+    if route != "train":
         model.compile(keras.optimizers.Adam(0.03), "mse")
         error = model.fit(x, y, **options).history["loss"][-1]
     else:
         error = kne.train(model, x, y, learning_rate=0.03, **options).history["rmse"][-1] ** 2
     assert 1.25 < error < 1.7  # 2 with no statistics, and 0.9 with a leak.
-
-
-def test_a_model_that_hides_training_from_its_layers_gets_no_statistics():
-    frame, effect, noise = postcodes()
-    schema = kne.Schema.infer(frame, effect + noise)
-    model = WithoutTraining(schema)
-    with pytest.warns(UserWarning, match="no `training` argument"):
-        kne.adapt(model, schema.transform(frame), effect + noise)
-    (encoding,) = (one for one in sublayers(model) if isinstance(one, TargetEncoding))
-    assert not values(encoding.singles).any()
 
 
 def test_it_gives_the_vector_that_the_recipe_does():

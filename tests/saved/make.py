@@ -198,6 +198,26 @@ def store_own_model(folder):
     return model.predict_on_batch(WIDE_FRAME)[:4]
 
 
+def build_stack():
+    """Returns a stock model with target statistics and a monotone rule, and its input."""
+    schema = kne.Schema.infer(CROSSED_FRAME, CROSSED_Y)
+    features = kne.TableFeatures(schema, embedding="L", monotonic_cst={"size": 1})
+    layers = [features, kne.TabM(1, num_members=2, hidden_dims=[4]), kne.TargetScaling()]
+    return keras.Sequential([keras.Input((3,)), *layers]), schema.transform(CROSSED_FRAME)
+
+
+def store_stack(folder):
+    """Stores that model in mid-training: whole, and as weights in both forms."""
+    model, x = build_stack()
+    kne.adapt(model, x, CROSSED_Y)
+    model.compile(kne.Muon(total_steps=100), "mse")
+    model.fit(x, CROSSED_Y, verbose=0)
+    model.save(folder / "stack.keras")
+    model.save_weights(folder / "stack.weights.h5")
+    np.savez_compressed(folder / "stack_weights.npz", *model.get_weights())
+    return {"stack": model.predict_on_batch(x)[:4]}
+
+
 def store_wide_model(folder):
     """Stores a recipe for many numbers and a long-tailed target."""
     recipe = kne.Recipe(embedding="L", backbone_options=ESTIMATOR["backbone_options"])
@@ -251,6 +271,7 @@ def main():
     np.savez(folder / "predictions.npz", **predictions)
     np.savez(folder / "more_predictions.npz", **store_more(folder))
     np.savez(folder / "recipe_predictions.npz", **store_recipe(folder))
+    np.savez(folder / "stack_predictions.npz", **store_stack(folder))
     (folder / "signatures.json").write_text(json.dumps(signatures(), indent=1) + "\n")
 
 

@@ -110,6 +110,25 @@ def test_a_wide_table_with_a_long_tailed_target(folder):
     assert values(model.get_layer("target_scaling").max_exponent) > 0
 
 
+@pytest.mark.filterwarnings("error:Skipping variable loading")
+@pytest.mark.parametrize("folder", RELEASES[3:], ids=lambda folder: folder.name)
+def test_a_stock_model_opens_in_every_form_and_trains_on(folder):
+    whole = keras.saving.load_model(folder / "stack.keras")
+    (from_file, x), (from_list, _) = make.build_stack(), make.build_stack()
+    kne.adapt(from_file, x, make.CROSSED_Y)
+    from_file.load_weights(folder / "stack.weights.h5")
+    weights = list(np.load(folder / "stack_weights.npz").values())
+    kne.TableModel.wrap(from_list).set_weights(weights)
+    for model in (whole, from_file, from_list):
+        assert_same(folder, "stack", model.predict_on_batch(x))
+
+    assert values(whole.optimizer.iterations) == 19
+    before = whole.evaluate(x, make.CROSSED_Y, verbose=0)
+    swap = keras.callbacks.SwapEMAWeights(swap_on_epoch=True)
+    whole.fit(x, make.CROSSED_Y, epochs=4, callbacks=[swap], verbose=0)
+    assert whole.evaluate(x, make.CROSSED_Y, verbose=0) < 0.8 * before
+
+
 def test_weights_and_a_trained_model(folder):
     model = make.build_for_weights()
     model.load_weights(folder / "model.weights.h5")
@@ -176,6 +195,7 @@ def test_public_signatures_only_gain_optional_keywords(folder):
         new = [
             by_name.get(p[:-5], p) if p[:-5] in NOW_NONE and p.endswith("=None") else p for p in new
         ]
+        new = [p[:-5] if p.endswith("=None") and p[:-5] in old else p for p in new]  # Now optional.
         added = [parameter for parameter in new if parameter not in old]
         assert [parameter for parameter in new if parameter in old] == old, name
         keywords = new[new.index("*") :] if "*" in new else []

@@ -4,29 +4,25 @@ from dataclasses import replace
 from typing import Any
 
 import keras
-import numpy as np
 from keras import ops
 
 from keras_numembed.layers.base import Shape, Tensor, register
 from keras_numembed.layers.interception import watchable
+from keras_numembed.layers.members import are_members_rows, draw_members, smooth_labels
 from keras_numembed.layers.output import Output, OutputLayer
 
-
-def draw_members(members: Tensor, seed: keras.random.SeedGenerator) -> Tensor:
-    """Returns (rows, members, 1), with a 1 for one random member in each row."""
-    count = members.shape[1]
-    # JAX takes far longer to compile `randint`.
-    draws = keras.random.uniform((ops.shape(members)[0], 1, 1), dtype="float32", seed=seed)
-    numbers = np.arange(count, dtype="float32").reshape(1, count, 1)
-    return ops.cast(ops.equal(ops.floor(draws * count), numbers), members.dtype)
+_TINY = 1e-7
 
 
 @register
 class MemberMean(OutputLayer):
     """Averages the members' predictions.
 
-    In training it gives each row one member's prediction instead, so that they learn apart under
-    any loss. It also keeps all of them for `take_members`, with which `train` scores each one.
+    In training it keeps them apart, as `layers/members.py` describes.
+
+    Attributes:
+        smoothing: The link of the members' probabilities and how far training smooths their
+            labels, if it does.
 
     Shapes:
         (rows, members, outputs) to (rows, outputs).
@@ -35,18 +31,23 @@ class MemberMean(OutputLayer):
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.seed_generator = keras.random.SeedGenerator()
-        self._members: Tensor | None = None
-        self._training_calls = 0
+        self.smoothing: tuple[str, float] | None = None
 
     @watchable
     def call(self, inputs: Tensor, training: bool = False) -> Tensor:
         if not training:
-            if self._training_calls:
-                self.take_members()
             return self.average(inputs)
-        self._members = inputs
-        self._training_calls += 1
-        return ops.sum(inputs * draw_members(inputs, self.seed_generator), axis=1)
+        if are_members_rows():
+            outputs = ops.reshape(inputs, (-1, inputs.shape[-1]))
+        else:
+            outputs = ops.sum(inputs * draw_members(inputs, self.seed_generator), axis=1)
+        if self.smoothing is None:
+            return outputs
+        link, amount = self.smoothing
+        logits = ops.log(ops.maximum(outputs, _TINY))
+        if link == "sigmoid":
+            logits = logits - ops.log(ops.maximum(1 - outputs, _TINY))
+        return keras.activations.get(link)(smooth_labels(logits, outputs, amount))
 
     def describe_output(self, before: Output) -> Output:
         return replace(before, members=self)
@@ -54,13 +55,6 @@ class MemberMean(OutputLayer):
     def average(self, members: Tensor) -> Tensor:
         """Returns the prediction."""
         return ops.mean(members, axis=1)
-
-    def take_members(self) -> Tensor | None:
-        """Returns the input of the training call since the last time, if there was just one."""
-        members = self._members if self._training_calls == 1 else None
-        self._members = None
-        self._training_calls = 0
-        return members
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return input_shape[0], input_shape[2]

@@ -8,6 +8,7 @@ import numpy as np
 from keras import ops
 
 from keras_numembed.arguments import check_int
+from keras_numembed.backends import copy_to_numpy
 from keras_numembed.layers.base import BaseLayer, Shape, Tensor, register
 
 
@@ -55,6 +56,7 @@ class MemberScaling(BaseLayer):
     def factors(self) -> Tensor:
         """What each member multiplies by: (members, width)."""
         scale = ops.convert_to_tensor(self.scale)
+        scale = scale * ops.cast(ops.not_equal(scale, 0), scale.dtype)  # What `hide` hid stays so.
         if self.optional:
             is_seen = np.ones(self.scale.shape, "float32")
             is_seen[::2, list(self.optional)] = 0
@@ -63,6 +65,12 @@ class MemberScaling(BaseLayer):
             return scale
         is_kept = np.isin(np.arange(self.scale.shape[1]), list(self.non_negative))
         return ops.where(is_kept, ops.abs(scale), scale)
+
+    def hide(self, entries: np.ndarray) -> None:
+        """Does what `optional` does, but in the weights, where every way of saving keeps it."""
+        scale = copy_to_numpy(self.scale)
+        scale[::2, entries] = 0
+        self.scale.assign(scale)
 
     def call(self, inputs: Tensor) -> Tensor:
         return ops.expand_dims(inputs, 1) * self.factors

@@ -1,15 +1,16 @@
 """What the target says of each category, and of crosses of categories."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from keras import ops
 
 from keras_numembed.backends import read_eagerly
-from keras_numembed.binning import level_means
+from keras_numembed.binning import level_means, seen_rows
 from keras_numembed.binning.crosses import Cross, choose_crosses, keys_of, multipliers_of
-from keras_numembed.binning.folds import NUM_FOLDS, fit_folds, hash_to_folds
+from keras_numembed.binning.folds import NUM_FOLDS, Folds, fit_folds, hash_to_folds
 from keras_numembed.binning.level_means import ALL_ROWS, LevelMeans, join_keys
 from keras_numembed.data.rows import Rows
 from keras_numembed.data.sampling import limit_rows
@@ -30,12 +31,15 @@ class TargetEncoding(AdaptiveLayer):
     cross is looked up by a pair of numbers, each made from the codes of one or two of its columns.
     A training row must not see its own target, so in training it gets the statistics of the folds
     that it is not in. Its fold is a hash of its features, which is why the layer takes them all.
+    Out of training, so does each row that `adapt` saw, since `fit` may hold it out for validation.
 
     Args:
         positions, cardinalities: The columns to encode, and their numbers of categories.
         num_targets: How many of y's columns, or of its classes, get a mean.
         num_pairs: The most crosses.
         capacity: The most combinations of categories that each keeps.
+        num_rows: About how many rows `adapt` will see. With 0, it remembers none.
+        unhashed: The columns that take no part in a hash. A monotone rule holds along them.
 
     Shapes:
         (rows, features) to (rows, (len(positions) + num_pairs) * (num_targets + 1)).
@@ -56,11 +60,14 @@ class TargetEncoding(AdaptiveLayer):
         num_targets: int,
         num_pairs: int,
         capacity: int,
+        num_rows: int = 0,
+        unhashed: Sequence[int] = (),
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.positions, self.cardinalities = list(positions), list(cardinalities)
         self.num_targets, self.num_pairs, self.capacity = num_targets, num_pairs, capacity
+        self.num_rows, self.unhashed = num_rows, list(unhashed)
 
     @property
     def width(self) -> int:
@@ -86,10 +93,13 @@ class TargetEncoding(AdaptiveLayer):
             self.columns = self.add_state("columns", (2, len(self.positions), self.num_pairs))
             self.keys = self.add_state("keys", (cells, 2))
             self.pairs = self.add_state("pairs", (cells, values))
-        # Only training reads these. For each fold in turn: the rows of `singles`, then of `pairs`.
+        # For each fold in turn: the rows of `singles`, then of `pairs`.
         self.hash_scales = self.add_state("hash_scales", (num_features,), 0)
         shape = (NUM_FOLDS * (self.num_levels + cells), values)
         self.by_fold = self.add_state("by_fold", shape, 0, dtype="float16")
+        if self.num_rows:
+            self.seen_scales = self.add_state("seen_scales", (num_features,), 0)
+            self.seen = self.add_state("seen", (seen_rows.count_words(self.num_rows),), 0)
 
     def compute_state(self, rows: Rows, task: str | None) -> list[np.ndarray]:
         if rows.y is None:
@@ -102,11 +112,15 @@ class TargetEncoding(AdaptiveLayer):
             pairs = choose_crosses(
                 codes, self.cardinalities, targets, sample.weight, self.num_pairs, self.capacity
             )
+        rows = self._without_unhashed(rows)
         scales, folds, terms = self._fit_terms(rows, task, pairs)
 
         codes = self._codes(rows.x)
         found = np.hstack(
-            [one.look_up(keys_of(codes, t, self.cardinalities), folds) for t, one in terms.items()]
+            [
+                one.look_up(keys_of(codes, term, self.cardinalities), folds.numbers)
+                for term, one in terms.items()
+            ]
         )
         found = np.pad(found, [(0, 0), (0, self.width - found.shape[1])])
         floor = np.tile([0.1] * self.num_targets + [0.5], self.width // (self.num_targets + 1))
@@ -120,7 +134,11 @@ class TargetEncoding(AdaptiveLayer):
         tables = self._tabulate(terms, pairs, keys)
         singles, pair_values = np.split(tables[ALL_ROWS], [self.num_levels])
         of_pairs = [columns, keys.reshape(-1, 2), pair_values] if self.num_pairs else []
-        return [scaling, singles, *of_pairs, scales, np.concatenate(tables[:NUM_FOLDS])]
+        state = [scaling, singles, *of_pairs, scales, np.concatenate(tables[:NUM_FOLDS])]
+        if self.num_rows:
+            words, has_repeats = seen_rows.count_words(self.num_rows), folds.groups is not None
+            state += seen_rows.fit_filter(rows.x, list(self.positions), words, has_repeats)
+        return state
 
     def adapt_folds(self, rows: Rows, task: str | None) -> None:
         """Computes only the statistics by fold, which leaves every prediction as it is."""
@@ -132,17 +150,18 @@ class TargetEncoding(AdaptiveLayer):
                 tuple(np.flatnonzero(slot.any(axis=1)).tolist()) for slot in slots if slot.any()
             ]
             keys = np.asarray(read_eagerly(self.keys)).reshape(self.num_pairs, self.capacity, 2)
-        scales, _, terms = self._fit_terms(rows, task, pairs)
+        scales, _, terms = self._fit_terms(self._without_unhashed(rows), task, pairs)
         self.hash_scales.assign(scales)
         self.by_fold.assign(np.concatenate(self._tabulate(terms, pairs, keys)[:NUM_FOLDS]))
 
-    def clear_statistics(self) -> None:
-        """Makes every level an unknown one, in training and out of it."""
-        for table in (self.singles, self.by_fold, *([self.pairs] if self.num_pairs else [])):
-            table.assign(np.zeros(table.shape, table.dtype))
+    def forget_rows(self) -> None:
+        """Gives every row the statistics of all rows out of training: none of them is held out."""
+        if self.num_rows:
+            self.seen.assign(np.zeros(self.seen.shape, "float32"))
 
     def state_absent_from_old_files(self) -> list[np.ndarray]:
-        return [np.zeros(one.shape, one.dtype) for one in (self.hash_scales, self.by_fold)]
+        absent = self.state[-4:] if self.num_rows else self.state[-2:]
+        return [np.zeros(one.shape, one.dtype) for one in absent]
 
     @watchable
     def call(self, inputs: Tensor, training: bool = False) -> Tensor:
@@ -154,7 +173,21 @@ class TargetEncoding(AdaptiveLayer):
         starts = (np.cumsum(counts + 1, axis=1) - counts).astype("int32")
         level_rows = ops.add(ops.cast(codes, "int32"), starts)
 
-        singles, pairs, pair_start = self.singles, getattr(self, "pairs", None), 0
+        pair_rows, is_found = self._find_pairs(codes) if self.num_pairs else (None, None)
+
+        def look_up(singles: Any, pairs: Any, start: Tensor = 0, pair_start: int = 0) -> Tensor:
+            values = ops.cast(ops.take(singles, level_rows + start, axis=0), "float32")
+            if not self.num_pairs:
+                return flatten_features(values)
+            of_pairs = ops.cast(ops.take(pairs, pair_rows + start + pair_start, axis=0), "float32")
+            of_pairs = of_pairs * ops.cast(is_found, "float32")[..., None]
+            return flatten_features(ops.concatenate([values, of_pairs], axis=1))
+
+        def without_own_fold() -> Tensor:
+            folds = hash_to_folds(x, ops.convert_to_tensor(self.hash_scales), ops)
+            start = ops.expand_dims(folds, 1) * (self.by_fold.shape[0] // NUM_FOLDS)
+            return look_up(self.by_fold, self.by_fold, start, self.num_levels)
+
         if training:
             if not self.has_folds:
                 warn(
@@ -162,18 +195,15 @@ class TargetEncoding(AdaptiveLayer):
                     "every category for an unknown one. `keras_numembed.train` adds them.",
                     TrainingWarning,
                 )
-            folds = hash_to_folds(x, ops.convert_to_tensor(self.hash_scales), ops)
-            fold_start = ops.expand_dims(folds, 1) * (self.by_fold.shape[0] // NUM_FOLDS)
-            singles = pairs = self.by_fold
-            level_rows = level_rows + fold_start
-            pair_start = fold_start + self.num_levels
-        blocks = [ops.cast(ops.take(singles, level_rows, axis=0), "float32")]
-        if self.num_pairs:
-            pair_rows, is_found = self._find_pairs(codes)
-            values = ops.cast(ops.take(pairs, pair_rows + pair_start, axis=0), "float32")
-            blocks.append(values * ops.cast(is_found, "float32")[..., None])
+            values = without_own_fold()
+        else:
+            values = look_up(self.singles, getattr(self, "pairs", None))
+            if self.num_rows:
+                scales, words = map(ops.convert_to_tensor, (self.seen_scales, self.seen))
+                is_seen = seen_rows.is_seen(x, scales, words, ops)
+                values = ops.where(is_seen, without_own_fold(), values)
         scaling = ops.convert_to_tensor(self.scaling)
-        return (flatten_features(ops.concatenate(blocks, axis=1)) - scaling[0]) / scaling[1]
+        return (values - scaling[0]) / scaling[1]
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return input_shape[0], self.width
@@ -186,6 +216,8 @@ class TargetEncoding(AdaptiveLayer):
             "num_targets": self.num_targets,
             "num_pairs": self.num_pairs,
             "capacity": self.capacity,
+            "num_rows": self.num_rows,
+            "unhashed": list(self.unhashed),
         }
 
     def _find_pairs(self, codes: Tensor) -> tuple[Tensor, Tensor]:
@@ -210,9 +242,16 @@ class TargetEncoding(AdaptiveLayer):
         codes = x[:, list(self.positions)].astype(np.int64)
         return np.where((codes >= 0) & (codes < list(self.cardinalities)), codes, -1)
 
+    def _without_unhashed(self, rows: Rows) -> Rows:
+        """Multiplies those columns by 0, as the hash will."""
+        if not self.unhashed:
+            return rows
+        with np.errstate(invalid="ignore"):
+            return replace(rows, x=rows.x * ~np.isin(range(rows.x.shape[1]), list(self.unhashed)))
+
     def _fit_terms(
         self, rows: Rows, task: str | None, pairs: Sequence[Cross]
-    ) -> tuple[np.ndarray, np.ndarray, dict[Cross, LevelMeans]]:
+    ) -> tuple[np.ndarray, Folds, dict[Cross, LevelMeans]]:
         """Returns the hash's scales, each row's fold, and the means of each column and cross."""
         codes = self._codes(rows.x)
         targets = level_means.summarize_target(rows, task, self.num_targets)
@@ -225,7 +264,7 @@ class TargetEncoding(AdaptiveLayer):
             )
             for term, capacity in capacities.items()
         }
-        return scales, folds.numbers, terms
+        return scales, folds, terms
 
     def _tabulate(
         self, terms: dict[Cross, LevelMeans], pairs: Sequence[Cross], keys: np.ndarray

@@ -30,7 +30,7 @@ def add_head(
     signs: Signs,
     has_schema: bool,
     blend: bool,
-    target_link: str | None,
+    target_link: str,
 ) -> Tensor:
     """Adds one output's last layers to a backbone's vector, or to each member's.
 

@@ -83,7 +83,7 @@ class Scaffold:
         name: str,
         signs: Signs = None,
         blend: bool = False,
-        target_link: str | None = None,
+        target_link: str = "identity",
     ) -> TableModel:
         """Adds each output's layers to a backbone's last vector, or each member's."""
         tensors = []

@@ -32,7 +32,7 @@ from keras_numembed.models.outputs import (
     with_compiled_link,
 )
 from keras_numembed.models.table_model import TableModel
-from keras_numembed.models.wrapping import as_graph
+from keras_numembed.models.wrapping import as_graph, plan_wrapping
 
 SEVERAL_VALUES = "…"
 """Stands for an input such as an image, among a row's cells."""
@@ -231,6 +231,10 @@ def _as_table_model(source: Any, table: Any) -> Any:
     layers = [layer for layer in sublayers(source) if isinstance(layer, TableLayer)]
     has_one_input = len(getattr(source, "inputs", None) or [None]) == 1
     if layers and has_one_input and not isinstance(table, np.ndarray):
-        return TableModel.wrap(source, layers[0].schema)
+        inputs, outputs, schema, table_input = plan_wrapping(source, layers[0].schema, None)
+        wrapped = TableModel(inputs, outputs, schema=schema, table_input=table_input)
+        if source.compiled:
+            wrapped.compile(None, source.loss)  # It may say that the outputs are logits.
+        return wrapped
     graph = as_graph(source, () if symbolic_inputs(source) is not None else np.shape(table)[1:])
     return TableModel(symbolic_inputs(graph), output_structure(graph))
