@@ -23,10 +23,10 @@ from keras_numembed.layers.table_features import TableFeatures
 from keras_numembed.layers.tabm import TabM
 from keras_numembed.layers.target_scaling import TargetLayer
 from keras_numembed.models import wiring
-from keras_numembed.models.examples import Reader, target_label
+from keras_numembed.models.examples import Reader
 from keras_numembed.models.inputs import TableReading, is_dataset, schema_of
-from keras_numembed.models.keras_losses import class_form
-from keras_numembed.models.outputs import compiled_loss, has_graph, task_of
+from keras_numembed.models.outputs import has_graph, task_of
+from keras_numembed.models.target_checks import check_target
 
 
 class MissingValueError(ValueError):
@@ -130,7 +130,7 @@ def adapt_layers(
         tracing.adapt_in_turn(model, inner, *joint_target(rows, outputs))
     links = wiring.connect_heads(model, rows, outputs)
     for index, output in enumerate(outputs):
-        _check_labels(model, replace(output, link=links[index]), rows.y[index])
+        check_target(model, replace(output, link=links[index]), rows.y[index], bool(untrained))
         if rows.y[index] is not None or len(outputs) == 1:
             own = [layer for layer in output.target_layers if layer in at_ends]
             _adapt_to_target(own, output, rows.for_output(index))
@@ -260,24 +260,6 @@ def _own_targets_error(layers: Sequence[TargetLayer]) -> ValueError:
         f"The layers {names} each need their own target. Give a functional model `y` as a "
         "dict with one entry an output, or call `adapt` on each layer."
     )
-
-
-def _check_labels(model: keras.Model, output: Output, y: np.ndarray | None) -> None:
-    """Keras's cross-entropies take any numbers, and then learn nothing or fall without bound."""
-    if y is None or y.dtype.kind not in "biuf" or output.link not in ("sigmoid", "softmax"):
-        return
-    loss = compiled_loss(model, output)
-    if loss is not None and class_form(loss) in (None, "signs"):
-        return
-    is_codes = output.link == "softmax" and y.size == len(y)
-    wrong = y[~np.isin(y, np.arange(output.units))] if is_codes else y[(y < 0) | (y > 1)]
-    if wrong.size and len(output.shape) == 1 and (is_codes or y.size == len(y) * output.units):
-        rule = f"class codes from 0 to {output.units - 1}" if is_codes else "0 and 1"
-        raise ValueError(
-            f"For a {output.link} output, `{target_label(output.name)}` must hold {rule}. "
-            "`TableModel.wrap(model)` takes any labels, if `Schema.infer` was given them. "
-            f"Received: {wrong[0]:g}"
-        )
 
 
 def _warn_without_training_mode(model: keras.Model) -> None:

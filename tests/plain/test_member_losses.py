@@ -78,10 +78,10 @@ def test_smoothing_pulls_each_member_towards_the_base_rate(is_built):
 
 
 def test_a_stock_model_learns_from_batches_of_one():
-    model = sequential(head())
+    model, y = sequential(head()), X[:, 0] - X[:, 1]
     model.compile(kne.Muon(), "mse")
-    model.fit(X, Y, batch_size=1, verbose=0)
-    assert r2_score(Y, values(model(X))) > 0.8
+    model.fit(X, y, batch_size=1, verbose=0)
+    assert r2_score(y, values(model(X))) > 0.8
 
 
 @pytest.mark.parametrize(("activation", "loss"), [(None, "mse"), ("sigmoid", "bce")])

@@ -13,6 +13,7 @@ from tests.tables.shop import FRAME, NEW, NEW_PRICE, PRICE
 BACKEND = keras.backend.backend()
 SCHEMA = kne.Schema.infer(FRAME, PRICE)
 X, X_NEW = SCHEMA.transform(FRAME), SCHEMA.transform(NEW)
+KNOWN_AND_NEW = np.vstack([X[:50], X_NEW])  # The rows that `adapt` saw read other statistics.
 SMALL = {"num_members": 2, "hidden_dims": [32]}
 
 
@@ -52,10 +53,10 @@ def test_it_learns_and_saves_with_its_schema(model, tmp_path):
 
 @pytest.mark.skipif(BACKEND == "jax", reason="JAX has no route to ONNX")
 def test_it_exports_to_onnx(model, tmp_path):
-    expected = model.predict_on_batch(X_NEW)
+    expected = model.predict_on_batch(KNOWN_AND_NEW)
     model.export(tmp_path / "model.onnx", format="onnx", verbose=False)
     session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
-    (found,) = session.run(None, {session.get_inputs()[0].name: X_NEW})
+    (found,) = session.run(None, {session.get_inputs()[0].name: KNOWN_AND_NEW})
     np.testing.assert_allclose(found, expected, rtol=1e-4)
 
 
@@ -63,10 +64,10 @@ def test_it_exports_to_onnx(model, tmp_path):
 def test_it_exports_to_a_saved_model(model, tmp_path):
     import tensorflow as tf
 
-    expected = model.predict_on_batch(X_NEW)
+    expected = model.predict_on_batch(KNOWN_AND_NEW)
     model.export(tmp_path / "saved", verbose=False)
     loaded = tf.saved_model.load(tmp_path / "saved")
-    np.testing.assert_allclose(loaded.serve(X_NEW), expected, rtol=1e-4)
+    np.testing.assert_allclose(loaded.serve(KNOWN_AND_NEW), expected, rtol=1e-4)
 
 
 def test_beside_another_input_on_a_dataset_with_mixed_precision_and_xla():

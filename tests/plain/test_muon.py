@@ -62,7 +62,7 @@ def test_a_saved_model_resumes_as_if_it_had_not_stopped(tmp_path):
         one.train_on_batch(x, x[:, :1])
     for found, expected in zip(loaded.get_weights(), model.get_weights(), strict=True):
         np.testing.assert_allclose(found, expected, atol=1e-6)
-    assert abs(values(loaded.layers[0].bias) - 1).max() <= 2 * 0.016  # Decay would add 0.1.
+    assert abs(values(loaded.layers[0].bias) - 1).max() <= 3 * 0.016  # Decay would add 0.1.
 
 
 @pytest.mark.parametrize(

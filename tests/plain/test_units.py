@@ -7,7 +7,7 @@ from sklearn.metrics import r2_score
 
 import keras_numembed as kne
 from tests.helpers import values
-from tests.plain.stack import ROWS, X, Y, features, head, on_one_backend, sequential
+from tests.plain.stack import FRAME, ROWS, X, Y, features, head, on_one_backend, sequential
 
 PRICE, RATE = Y * 2e5 + 1e6, np.cos(2 * X[:, 0]) * 0.02 + 0.1
 
@@ -50,3 +50,12 @@ def test_loss_scaling_skips_few_steps_on_a_price():
     model = sequential(features(), head(), kne.TargetScaling())
     assert r2_score(PRICE, values(fitted(model, PRICE, "mse", epochs=6))) > 0.8
     assert values(model.optimizer.inner_optimizer.iterations) >= 44  # Of 48.
+
+
+@on_one_backend
+def test_a_price_with_no_scaling_is_refused():
+    model = kne.TableModel.wrap(sequential(features(), head()))
+    model.compile(kne.Muon(), "mse")
+    with pytest.raises(ValueError, match=r"End the model with `TargetScaling\(\)`"):
+        model.fit(FRAME, PRICE)
+    assert not model.layers[1].is_adapted

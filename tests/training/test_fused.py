@@ -8,12 +8,13 @@ import pytest
 
 from keras_numembed import internals
 from keras_numembed.layers.blocks.batch_normalization import BatchNormalization
-from keras_numembed.training.muon import Muon
 from tests.helpers import values
 
 
 @pytest.mark.skipif(keras.backend.backend() == "jax", reason="XLA fuses Keras's own")
-@pytest.mark.parametrize("kind", [keras.optimizers.Adam, keras.optimizers.AdamW, Muon])
+@pytest.mark.parametrize(
+    "kind", [keras.optimizers.Adam, keras.optimizers.AdamW, internals.FusedAdamW]
+)
 def test_weights_moments_and_averages_match(kind):
     def run():
         rng = np.random.default_rng(0)

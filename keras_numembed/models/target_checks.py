@@ -1,0 +1,45 @@
+"""Refusing a target that an output cannot give. Keras's losses take any numbers in silence."""
+
+import keras
+import numpy as np
+
+from keras_numembed.layers.output import Output
+from keras_numembed.models.examples import target_label
+from keras_numembed.models.keras_losses import class_form, error_of
+from keras_numembed.models.outputs import compiled_loss
+
+_MAX_UNSCALED = 1000
+
+
+def check_target(model: keras.Model, output: Output, y: np.ndarray | None, is_new: bool) -> None:
+    """Raises if the model could learn nothing from y. `is_new` says that it has not trained."""
+    if y is None or y.dtype.kind not in "biuf" or len(output.shape) != 1:
+        return
+    loss, name = compiled_loss(model, output), target_label(output.name)
+    if output.link in ("sigmoid", "softmax") and (loss is None or _takes_probabilities(loss)):
+        _check_labels(output, y, name)
+    is_unscaled = is_new and output.link == "linear" and not output.target_layers
+    if is_unscaled and error_of(loss) and (size := np.mean(np.abs(y))) > _MAX_UNSCALED:
+        raise ValueError(
+            f"`{name}` is too large for a network to reach from its initial weights. End the model "
+            f"with `TargetScaling()`, which learns any units. Received: a mean size of {size:.3g}"
+        )
+
+
+def _takes_probabilities(loss: object) -> bool:
+    return class_form(loss) not in (None, "signs")
+
+
+def _check_labels(output: Output, y: np.ndarray, name: str) -> None:
+    if output.link == "softmax" and y.size == len(y):
+        wrong = y[~np.isin(y, np.arange(output.units))]
+        rule = f"class codes from 0 to {output.units - 1}"
+    elif y.size == len(y) * output.units:
+        wrong, rule = y[(y < 0) | (y > 1)], "0 and 1"
+    else:
+        return
+    if wrong.size:
+        raise ValueError(
+            f"For a {output.link} output, `{name}` must hold {rule}. `TableModel.wrap(model)` "
+            f"takes any labels, if `Schema.infer` was given them. Received: {wrong[0]:g}"
+        )
