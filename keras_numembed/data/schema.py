@@ -147,6 +147,8 @@ class Schema:
         if not self._examples or y is None or y.dtype.kind not in "biuf" or len(y) != len(x):
             return self
         (name, target), count = self.outputs[0], len(self.target.classes)
+        if target.classes == tuple(range(count)):  # The labels are codes themselves.
+            return self
         given = y.argmax(axis=1) if y.shape[1:] == (count,) else y.ravel()
         if len(given) != len(x) or not np.isin(given, range(count)).all():
             return self

@@ -202,7 +202,7 @@ class AdaptiveLayer(FeatureLayer):
         if self.part_of:
             raise ValueError(
                 f"`{self.part_of}` is not adapted. Call `keras_numembed.adapt(model, x, y)` first, "
-                "or train `TableModel.wrap(model)`, whose `fit` adapts it. A frozen layer needs "
+                "or `fit` on `TableModel.wrap(model)`, which does that too. A frozen layer needs "
                 "`layer.adapt(x, y)`."
             )
         raise ValueError(

@@ -1,6 +1,7 @@
 """Bringing a network's output to the target's units."""
 
-from collections.abc import Callable, Mapping
+import weakref
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -50,10 +51,10 @@ class TargetScaling(MomentLayer, TargetLayer):
             `"identity"`.
 
     Attributes:
-        find_error: Returns which error the model is compiled for now: "squared", "absolute",
-            "huber", or None for any other loss. `adapt` sets it.
+        error_finders: For each model that the layer ends, a function of that model. It gives the
+            error that it is compiled for: "squared", "absolute", "huber", or None for any other.
         common_deviation: In training, each column has the gradient that it would have with this
-            deviation.
+            deviation. `adapt` sets both.
 
     Shapes:
         (..., outputs), unchanged. The output is float32 under any dtype policy.
@@ -68,8 +69,9 @@ class TargetScaling(MomentLayer, TargetLayer):
     def __init__(self, *, link: str | None = None, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.link = check_choice("link", link, ("identity", "auto", None))
-        self.find_error: Callable[[], str | None] = lambda: None
-        self.common_deviation = 1.0
+        self.error_finders: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
+        self.common_deviation: float | None = None
+        self._stored_error: str | None = None
 
     def __call__(self, inputs: Tensor, *args: Any, **kwargs: Any) -> Tensor:
         if self.link is None and not self.built and is_symbolic(inputs):
@@ -126,8 +128,8 @@ class TargetScaling(MomentLayer, TargetLayer):
 
     def call(self, inputs: Tensor, training: bool = False) -> Tensor:
         outputs = super().call(inputs)
-        error = self.find_error() if training else None
-        if error is None:
+        error = self._find_error() if training else None
+        if error is None or self.common_deviation is None:
             return outputs
         # The value stays. The slope changes as the error's would, if the deviation were the common.
         common, deviation = self.common_deviation, ops.convert_to_tensor(self.deviation)
@@ -150,16 +152,20 @@ class TargetScaling(MomentLayer, TargetLayer):
         return ops.where(top > 0, curved, linear)
 
     def get_config(self) -> dict[str, Any]:
-        own = {"link": self.link, "error": self.find_error(), "common": self.common_deviation}
+        own = {"link": self.link, "error": self._find_error(), "common": self.common_deviation}
         return super().get_config() | own
 
     @classmethod
     def from_config(cls, config: Mapping[str, Any]) -> "TargetScaling":
         arguments = {"link": "identity", **config}
-        error, common = arguments.pop("error", None), arguments.pop("common", 1.0)
+        error, common = arguments.pop("error", None), arguments.pop("common", None)
         layer = cls(**arguments)
-        layer.find_error, layer.common_deviation = lambda: error, common
+        layer._stored_error, layer.common_deviation = error, common
         return layer
+
+    def _find_error(self) -> str | None:
+        compiled = [model for model in self.error_finders if model.compiled]
+        return self.error_finders[compiled[-1]](compiled[-1]) if compiled else self._stored_error
 
 
 def _link_in_graph(tensor: Tensor) -> str | None:

@@ -97,7 +97,6 @@ def adapt_for_training(
     layers = layers_to_adapt(model, only_unadapted=True)
     warn_about_constant_inputs(model, layers, whole or rows)
     adapt_layers(model, layers, rows, outputs)
-    adapt_missing_folds(model, rows, outputs)
     return layers
 
 
@@ -137,6 +136,7 @@ def adapt_layers(
     is_coded_by_user = len(outputs) == 1 and not getattr(schema_of(model), "targets", None)
     wiring.check_table_inputs(model, rows, rows.y[0] if is_coded_by_user else None)
     wiring.hide_fine_frequencies(model, rows, untrained)
+    wiring.choose_common_deviation(model)
     wiring.follow_compiled_loss(model, outputs)
 
     for layer in wiring.layers_of(model, TabM):

@@ -14,16 +14,18 @@ from typing import Any
 import keras
 import numpy as np
 
+from keras_numembed.arguments import check_rate
 from keras_numembed.data.labels import read_class_weight
 from keras_numembed.data.rows import Rows, map_arrays
 from keras_numembed.data.schema import Schema
-from keras_numembed.data.streams import is_repeatable, iterate_batches
+from keras_numembed.data.streams import count_batches, is_repeatable, iterate_batches
 from keras_numembed.internals import compile_arguments, is_called_by_fit
 from keras_numembed.layers import tracing
 from keras_numembed.layers.adaptive import AdaptiveLayer
 from keras_numembed.layers.base import register
 from keras_numembed.layers.output import Output
-from keras_numembed.models import adaptation
+from keras_numembed.layers.table_layer import TableLayer
+from keras_numembed.models import adaptation, wiring
 from keras_numembed.models.batches import Batches, stream_reader
 from keras_numembed.models.examples import Reader
 from keras_numembed.models.export import export_raw
@@ -35,7 +37,11 @@ from keras_numembed.models.keras_losses import class_form
 from keras_numembed.models.losses import with_loggable_names
 from keras_numembed.models.member_training import MemberTraining
 from keras_numembed.models.outputs import compiled_loss, describe_outputs, pack, task_of, unpack
-from keras_numembed.models.wrapping import check_training_is_stock, plan_wrapping
+from keras_numembed.models.wrapping import (
+    check_training_is_stock,
+    plan_wrapping,
+    with_trained_classes,
+)
 
 # A batch is padded to one of two sizes. So few shapes are compiled, and within a size no row's
 # rounding depends on the others.
@@ -68,6 +74,8 @@ class TableModel(MemberTraining, keras.Model, TableReading):
     """
 
     name: str
+    _schema: Schema | None
+    _table_layers: tuple[Any, ...]
     predict_function: Any
 
     @_like_functional
@@ -82,6 +90,7 @@ class TableModel(MemberTraining, keras.Model, TableReading):
         **kwargs: Any,
     ) -> None:
         super().__init__(inputs, outputs, name=name, **kwargs)
+        self._table_layers = tuple(map(weakref.ref, wiring.layers_of(self, TableLayer)))
         self.schema = schema
         self.table_input = table_input
         self.column_names = None
@@ -91,6 +100,17 @@ class TableModel(MemberTraining, keras.Model, TableReading):
             self.column_names = original.column_names
         self.name = self.name.encode().decode()  # An object that no other model has.
         _BY_NAME_OBJECT[id(self.name)] = self
+
+    @property
+    def schema(self) -> Schema | None:
+        """With its classes in the order of the table layers', which `adapt` may change later."""
+        for reference in self._table_layers:
+            self._schema = self._schema and with_trained_classes(self._schema, reference().schema)
+        return self._schema
+
+    @schema.setter
+    def schema(self, schema: Schema | None) -> None:
+        self._schema = schema
 
     @classmethod
     def wrap(
@@ -121,6 +141,7 @@ class TableModel(MemberTraining, keras.Model, TableReading):
         check_training_is_stock(model)
         inputs, outputs, schema, table_input = plan_wrapping(model, schema, table_input)
         wrapped = cls(inputs, outputs, model.name, schema=schema, table_input=table_input)
+        wiring.follow_compiled_loss(model, describe_outputs(wrapped))  # Either may be trained.
         if model.compiled:
             wrapped.compile(**compile_arguments(model))
         return wrapped
@@ -139,6 +160,7 @@ class TableModel(MemberTraining, keras.Model, TableReading):
     ) -> None:
         """As in Keras."""
         super().compile(optimizer, with_loggable_names(loss), *args, **kwargs)
+        wiring.follow_compiled_loss(self, describe_outputs(self))
 
     def compile_from_config(self, config: dict[str, Any]) -> None:
         self.compile(**keras.saving.deserialize_keras_object(config))
@@ -168,15 +190,8 @@ class TableModel(MemberTraining, keras.Model, TableReading):
             if is_dataset(self, x, y):
                 x = self._encode_stream(self._adapt_to_stream(x, steps_per_epoch), steps_per_epoch)
             else:
-                reader = Reader(self)
-                rows = reader.read(x, y, sample_weight)
-                # Keras holds out the last rows, unless it has `validation_data`.
-                share = 1.0 if validation_data is not None else 1.0 - validation_split
-                self._adapt_to(rows.take(slice(max(math.floor(len(rows) * share), 1))))
-                if self.schema is None and not isinstance(y, Mapping):
-                    x = rows.x
-                else:
-                    x, y, sample_weight = self._encode_rows(rows, reader.outputs)
+                held_out = 0.0 if validation_data is not None else validation_split or 0.0
+                x, y, sample_weight = self._adapt_and_encode(x, y, sample_weight, held_out)
             if class_weight is not None:
                 class_weight = self._by_code(class_weight, y, sample_weight)
             if isinstance(validation_data, tuple | list) and not isinstance(
@@ -408,29 +423,51 @@ class TableModel(MemberTraining, keras.Model, TableReading):
             raise ValueError("`x` must have at least one row. Received: an empty dataset")
         return map_arrays(lambda *parts: np.concatenate(parts), *outputs)
 
-    def _adapt_to(self, rows: Rows) -> None:
-        if self.compiled:  # Else Keras refuses the fit.
-            outputs = [replace(one, task=task_of(one)) for one in describe_outputs(self)]
-            layers = adaptation.adapt_for_training(self, rows, outputs)
-            if layers and (problem := adaptation.missing_value_problem(self, rows)):
-                raise adaptation.MissingValueError(problem)
+    def _adapt_and_encode(
+        self, x: Any, y: Any, weight: Any, held_out: float
+    ) -> tuple[Any, Any, Any]:
+        """Adapts on all but the last rows, which Keras holds out. Returns what `encode` does."""
+        keeps_y = self.schema is None and not isinstance(y, Mapping)
+        if keeps_y and not adaptation.layers_to_adapt(self, only_unadapted=True):
+            return self.encode(x, y, weight)
+        reader = Reader(self)
+        rows = reader.read(x, y, weight)
+        count = math.floor(len(rows) * (1.0 - check_rate("validation_split", held_out)))
+        if not count:
+            raise ValueError(
+                f"validation_split={held_out} leaves none of {len(rows)} rows to train on."
+            )
+        self._adapt_to(rows.take(slice(count)), is_every_row=True)
+        return (rows.x, y, weight) if keeps_y else self._encode_rows(rows, reader.outputs)
 
     def _adapt_to_stream(self, stream: Any, steps: int | None) -> Any:
         """Returns the stream, with every batch still in it."""
-        is_needed = adaptation.layers_to_adapt(self, only_unadapted=True)
-        if not is_needed and self.schema is None:
-            return stream
-        if is_needed and not is_repeatable(stream) and steps is None:
+        if not adaptation.layers_to_adapt(self, only_unadapted=True):
+            if self.schema is None:
+                return stream
+            steps = 1  # The layers may still have to be connected.
+        elif is_repeatable(stream) and count_batches(stream) is not None:
+            steps = None
+        elif steps is None and not is_repeatable(stream):
             raise ValueError(
                 "To adapt the model, `fit` must read `x` once beforehand. Give a function that "
                 "yields the batches, or give `steps_per_epoch`, or call `adapt` first. "
                 f"Received: {type(stream).__name__}"
             )
-        steps = 1 if not is_needed else None if is_repeatable(stream) else steps
         stream, copy = itertools.tee(stream) if isinstance(stream, Iterator) else (stream, stream)
-        self._adapt_to(Reader(self).sample(copy, steps, verbose=0)[0])
+        self._adapt_to(Reader(self).sample(copy, steps, verbose=0)[0], is_every_row=steps is None)
         # Keras takes a generator, but no other iterator.
         return (batch for batch in stream) if isinstance(stream, Iterator) else stream
+
+    def _adapt_to(self, rows: Rows, is_every_row: bool) -> None:
+        if not self.compiled:
+            return  # Keras refuses the fit.
+        outputs = [replace(one, task=task_of(one)) for one in describe_outputs(self)]
+        layers = adaptation.adapt_for_training(self, rows, outputs)
+        if is_every_row:
+            adaptation.adapt_missing_folds(self, rows, outputs)
+        if layers and (problem := adaptation.missing_value_problem(self, rows)):
+            raise adaptation.MissingValueError(problem)
 
     def _encode_rows(self, rows: Rows, outputs: Sequence[Output]) -> tuple[Any, Any, Any]:
         if len(rows.y) < len(outputs):

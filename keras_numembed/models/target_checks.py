@@ -17,9 +17,13 @@ def check_target(model: keras.Model, output: Output, y: np.ndarray | None, is_ne
         return
     loss, name = compiled_loss(model, output), target_label(output.name)
     if output.link in ("sigmoid", "softmax") and (loss is None or _takes_probabilities(loss)):
-        _check_labels(output, y, name)
+        options = loss.get_config() if isinstance(loss, keras.losses.Loss) else {}
+        _check_labels(output, y, name, options.get("ignore_class"))
     is_unscaled = is_new and output.link == "linear" and not output.target_layers
-    if is_unscaled and error_of(loss) and (size := np.mean(np.abs(y))) > _MAX_UNSCALED:
+    if not is_unscaled or not error_of(loss):
+        return
+    last_bias = max((np.abs(one).max() for one in model.get_weights()[-1:]), default=0)
+    if (size := np.mean(np.abs(y))) > _MAX_UNSCALED + last_bias:
         raise ValueError(
             f"`{name}` is too large for a network to reach from its initial weights. End the model "
             f"with `TargetScaling()`, which learns any units. Received: a mean size of {size:.3g}"
@@ -30,9 +34,9 @@ def _takes_probabilities(loss: object) -> bool:
     return class_form(loss) not in (None, "signs")
 
 
-def _check_labels(output: Output, y: np.ndarray, name: str) -> None:
+def _check_labels(output: Output, y: np.ndarray, name: str, ignored: int | None) -> None:
     if output.link == "softmax" and y.size == len(y):
-        wrong = y[~np.isin(y, np.arange(output.units))]
+        wrong = y[~np.isin(y, np.arange(output.units)) & (y != ignored)]
         rule = f"class codes from 0 to {output.units - 1}"
     elif y.size == len(y) * output.units:
         wrong, rule = y[(y < 0) | (y > 1)], "0 and 1"

@@ -5,7 +5,6 @@ Unlike a walk over the graph, that also sees into subclassed models and users' o
 
 import functools
 import itertools
-import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -26,7 +25,7 @@ from keras_numembed.layers.tabm import TabM
 from keras_numembed.layers.target_scaling import TargetScaling
 from keras_numembed.layers.tracing import to_tensors, zeros_for
 from keras_numembed.models.keras_losses import error_of
-from keras_numembed.models.outputs import compiled_loss, has_graph
+from keras_numembed.models.outputs import compiled_loss
 
 StandIn = Callable[[Any, Tensor], Tensor | None]
 Marks = dict[TableFeatures, np.ndarray]
@@ -137,23 +136,24 @@ def pass_on_rules(model: keras.Model, rows: Rows) -> None:
     )
 
 
-def follow_compiled_loss(model: keras.Model, outputs: Sequence[Output]) -> None:
-    """Lets each `TargetScaling` give its columns gradients of one size, which the dtype holds."""
-    pairs = [
-        (layer, output)
-        for output in outputs
-        for layer in output.target_layers
-        if isinstance(layer, TargetScaling) and layer.is_adapted
-        if output.task == "regression" or not has_graph(model)
-    ]
-    if not pairs:
-        return
-    largest = max(float(copy_to_numpy(layer.deviation).max()) for layer, _ in pairs)
+def choose_common_deviation(model: keras.Model) -> None:
+    """Chooses one size for the gradients of all the target's columns, which the dtype can hold."""
+    layers = [layer for layer in layers_of(model, TargetScaling) if layer.is_adapted]
+    largest = max([1.0, *(float(copy_to_numpy(layer.deviation).max()) for layer in layers)])
     has_half = any(one.dtype_policy.name == "mixed_float16" for one in sublayers(model))
-    for layer, output in pairs:
-        # A lone target keeps its true gradient, unless that is too small or too large.
-        layer.common_deviation = 1.0 if has_half else min(max(largest, 1.0), _MAX_COMMON_DEVIATION)
-        layer.find_error = functools.partial(_compiled_error, weakref.ref(model), output.name)
+    for layer in layers:  # A lone target keeps its true gradient, unless that is tiny or huge.
+        layer.common_deviation = 1.0 if has_half else min(largest, _MAX_COMMON_DEVIATION)
+
+
+def follow_compiled_loss(model: keras.Model, outputs: Sequence[Output]) -> None:
+    """Lets each output's `TargetScaling` look up the model's loss: `compile` may come later."""
+    for output in outputs:
+        for layer in output.target_layers:
+            if isinstance(layer, TargetScaling) and (
+                output.task == "regression" or output.link is None
+            ):
+                layer.error_finders.pop(model, None)  # The latest model goes last.
+                layer.error_finders[model] = functools.partial(_compiled_error, name=output.name)
 
 
 def forget_compiled_functions(model: keras.Model) -> None:
@@ -161,10 +161,9 @@ def forget_compiled_functions(model: keras.Model) -> None:
     model.train_function = model.test_function = model.predict_function = None
 
 
-def _compiled_error(reference: weakref.ref[keras.Model], name: str | None) -> str | None:
-    """`compile` may come after `adapt`. With `loss_weights`, the user has balanced the outputs."""
-    model = reference()
-    if model is None or not model.compiled or compile_arguments(model)["loss_weights"]:
+def _compiled_error(model: keras.Model, name: str | None) -> str | None:
+    """With `loss_weights`, the user has balanced the outputs."""
+    if compile_arguments(model)["loss_weights"]:
         return None
     return error_of(compiled_loss(model, Output(name)))
 

@@ -87,15 +87,19 @@ def _find_schema(model: keras.Model, given: Any) -> Schema:
         return own[0]
     if not isinstance(given, Schema):
         raise ValueError(f"`schema` must come from `Schema.infer`. Received: {type(given)}")
-    alike = [one for one in own if one.columns == given.columns]
-    if own and not alike:
+    if own and all(one.columns != given.columns for one in own):
         raise ValueError("`schema` must be the one that the model's layers were made with.")
-    # `adapt` may have put the layer's classes in the order in which the user coded them.
-    if alike and len(alike[0].outputs) == len(given.outputs) == 1:
-        trained, target = alike[0].target, given.target
-        if trained.classes != target.classes and set(trained.classes) == set(target.classes):
-            return replace(given, outputs=alike[0].outputs)
     return given
+
+
+def with_trained_classes(schema: Schema, of_layer: Schema) -> Schema:
+    """Returns the schema with its classes in a layer's order, which is how the user coded them."""
+    if not len(schema.outputs) == len(of_layer.outputs) == 1:
+        return schema
+    (name, target), trained = schema.outputs[0], of_layer.target.classes
+    if trained == target.classes or set(trained) != set(target.classes):
+        return schema
+    return replace(schema, outputs=((name, replace(target, classes=trained)),))
 
 
 def _table_input(model: keras.Model, schema: Schema, given: str | None) -> str:

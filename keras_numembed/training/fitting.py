@@ -115,6 +115,7 @@ def _adapt(
     layers = adaptation.adapt_for_training(
         model, training.rows, objective.outputs, (whole or training).rows
     )
+    adaptation.adapt_missing_folds(model, training.rows, objective.outputs)
     for source in filter(None, (training, validation)):
         if message := adaptation.missing_value_problem(model, source.rows):
             raise adaptation.MissingValueError(message)

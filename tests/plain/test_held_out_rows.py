@@ -1,5 +1,7 @@
 """No held-out row reads its own target, whoever adapted the model and on which rows."""
 
+import itertools
+
 import keras
 import numpy as np
 import pytest
@@ -57,7 +59,7 @@ def test_a_wrapped_fit_adapts_once_and_on_its_training_part():
 
 
 @on_one_backend
-@pytest.mark.parametrize("kind", ["function", "generator"])
+@pytest.mark.parametrize("kind", ["function", "generator", "endless function"])
 def test_a_wrapped_fit_adapts_on_a_stream_and_loses_no_batch(kind):
     def batches():
         return ((KNOWN[at : at + 500], Y_KNOWN[at : at + 500]) for at in range(0, 3000, 500))
@@ -68,6 +70,8 @@ def test_a_wrapped_fit_adapts_on_a_stream_and_loses_no_batch(kind):
         with pytest.raises(ValueError, match="read `x` once beforehand"):
             model.fit(batches())
         model.fit(batches(), steps_per_epoch=6, verbose=0)
+    elif kind == "endless function":
+        model.fit(lambda: itertools.cycle(batches()), steps_per_epoch=6, verbose=0)
     else:
         model.fit(batches, verbose=0)
     assert values(model.optimizer.iterations) == 6
@@ -91,3 +95,14 @@ def test_the_filter_knows_its_rows_and_hardly_any_other():
     tensors = (keras.ops.convert_to_tensor(one.astype("float32")) for one in (x, *state))
     found = values(seen_rows.is_seen(*tensors, keras.ops))
     assert found[:20_000].all() and found[20_000:].mean() < 1e-3
+
+
+@on_one_backend
+@pytest.mark.parametrize("share", [1.0, 20, 0.9999])
+def test_a_refused_split_adapts_nothing(share):
+    model = kne.TableModel.wrap(inner := linear())
+    model.compile(kne.Muon(), "mse")
+    with pytest.raises(ValueError, match="validation_split"):
+        model.fit(KNOWN, Y_KNOWN, validation_split=share)
+    assert not inner.layers[0].is_adapted
+    model.fit(KNOWN, Y_KNOWN, validation_split=None, batch_size=3000, verbose=0)

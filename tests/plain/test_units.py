@@ -7,7 +7,7 @@ from sklearn.metrics import r2_score
 
 import keras_numembed as kne
 from tests.helpers import values
-from tests.plain.stack import FRAME, ROWS, X, Y, features, head, on_one_backend, sequential
+from tests.plain.stack import FRAME, ROWS, X, Y, features, head, infer, on_one_backend, sequential
 
 PRICE, RATE = Y * 2e5 + 1e6, np.cos(2 * X[:, 0]) * 0.02 + 0.1
 
@@ -59,3 +59,12 @@ def test_a_price_with_no_scaling_is_refused():
     with pytest.raises(ValueError, match=r"End the model with `TargetScaling\(\)`"):
         model.fit(FRAME, PRICE)
     assert not model.layers[1].is_adapted
+
+
+@on_one_backend
+def test_the_inner_model_of_an_adapted_wrapper_learns_both_columns_too():
+    y, model = np.stack([PRICE, RATE], axis=1), sequential(features(), head(2), kne.TargetScaling())
+    kne.adapt(kne.TableModel.wrap(model, infer(y)), FRAME, y)
+    model.compile(kne.Muon(), "mse")
+    model.fit(X, y, epochs=20, **ROWS)
+    assert r2_score(y, values(model(X)), multioutput="raw_values").min() > 0.8

@@ -202,14 +202,17 @@ def test_labels_that_a_head_cannot_give_are_refused(make, units, activation, y, 
 def test_a_wrapped_model_speaks_of_the_class_that_was_trained(trained, tmp_path):
     schema = infer(LABELS)
     model = sequential(kne.TableFeatures(schema, embedding="L"), head(1, "sigmoid"))
+    earlier = kne.TableModel.wrap(model)
     some = np.random.default_rng(0).permutation(512)[:384]
     kne.train(model, X[some], LABELS[some] == trained, epochs=8, learning_rate=0.02, verbose=0)
     model.save(tmp_path / "model.keras")
     for wrapped in (
+        earlier,
         kne.TableModel.wrap(model, schema),
         kne.TableModel.wrap(keras.saving.load_model(tmp_path / "model.keras")),
     ):
         assert wrapped.schema.classes[1] == trained
+        wrapped.compile(loss="binary_crossentropy", metrics=["accuracy"])
         assert wrapped.evaluate(FRAME, LABELS, verbose=0)[1] > 0.9
         assert trained in kne.explain(wrapped, FRAME[:2]).output_names
 
@@ -220,6 +223,17 @@ def test_classes_that_were_coded_in_another_order_keep_their_names():
     model = sequential(features(labels), head(3, "softmax"))
     kne.adapt(model, X, X[:, 1])
     assert kne.TableModel.wrap(model).schema.classes == ("c", "a", "b")
+    model = sequential(features(Y > 1), head(1, "sigmoid"))
+    kne.adapt(model, X, Y <= 1)
+    assert kne.TableModel.wrap(model).schema.classes == (False, True)
+
+
+@on_one_backend
+def test_an_ignored_class_is_no_wrong_label():
+    model = kne.TableModel.wrap(sequential(features(None), head(2, "softmax")))
+    model.compile(kne.Muon(), keras.losses.SparseCategoricalCrossentropy(ignore_class=-1))
+    model.fit(FRAME, X[:, 1] - 1, epochs=6, **ROWS)
+    assert (values(model(X)).argmax(axis=1) == X[:, 1] - 1)[X[:, 1] > 0].all()
 
 
 @on_one_backend
