@@ -15,11 +15,10 @@ from keras_numembed.layers.base import Tensor, register
 from keras_numembed.training.optimization import DecaysOnlyKernels, is_kernel
 
 LEARNING_RATE = 0.012
-WEIGHT_DECAY = 0.45
+WEIGHT_DECAY = 0.6
 _WARMUP_STEPS = 24
-_MATRIX_SCALE = 0.3
+_MATRIX_SCALE = 0.4
 _STEPS_AT_FULL_RATE = 256
-_STEP_OVER_RATE = 4 / 3  # The averaging damps each step, so it is longer than AdamW's would be.
 _RECENCY = 8  # A step counts in the average as its number to this power.
 _MOMENTUM = 0.8
 _MIN_SIDE = 16  # A thinner matrix gains nothing from being orthogonalised.
@@ -61,9 +60,9 @@ class Muon(DecaysOnlyKernels, SelfAveragingOptimizer):
         total_steps: The batches in the whole fit, if known. It only shortens the warm-up of a
             very short one.
         learning_rate: The rate at its peak, or a Keras schedule. Callbacks may change it.
-        weight_decay: It applies to kernels only. By default 0.45.
+        weight_decay: It applies to kernels only. By default 0.6.
         warmup_steps: The steps over which the rate rises. By default 24.
-        matrix_scale: The root mean square of a Muon step, over the rate. By default 0.3.
+        matrix_scale: The root mean square of a Muon step, over the rate. By default 0.4.
         beta_1: The average's share in the model's weights.
         beta_2, epsilon: As in `keras.optimizers.AdamW`. Keras's usual `epsilon` would swamp the
             gradients of a loss in small units.
@@ -157,7 +156,7 @@ class Muon(DecaysOnlyKernels, SelfAveragingOptimizer):
         number, remembered = now - self._started_at.value, now - self._slots_cleared_at.value
         fall = ops.sqrt(ops.minimum(_STEPS_AT_FULL_RATE / number, 1.0))
         rise = ops.minimum(number / self.warmup_steps, 1.0)
-        rate = ops.cast(learning_rate, "float32") * _STEP_OVER_RATE * rise * fall
+        rate = ops.cast(learning_rate, "float32") * rise * fall
         return _Step(
             rate=rate,
             adam_rate=rate * ops.sqrt(1 - self.beta_2**remembered),

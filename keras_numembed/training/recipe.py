@@ -55,6 +55,7 @@ _FROM_THE_TABLE |= {"monotonic_cst", "embedding", "normalization"}
 _MAX_VALIDATED_ROWS = 24_000
 _TOKEN_WIDTH = 64
 _ROWS_FOR_FULL_RATE = 256
+_ROWS_FOR_FULL_DECAY = 80_000
 _MIN_EVIDENCE = 2.0  # A few validation rows favour a model that has learned noise by up to this.
 _MIN_STEPS = 32
 _USUAL_MIN_STEPS = 256
@@ -72,7 +73,8 @@ class Recipe:
         embedding: `"auto"` joins a piecewise linear embedding with periodic ones. Else what
             `build_mlp` takes; a layer is rebuilt from its config. In a dict, the rest get `"auto"`.
         backbone_options: The builder's own arguments, such as `{"num_blocks": 2}`.
-        learning_rate, weight_decay: Those of `Muon`.
+        learning_rate, weight_decay: Those of `Muon`. By default a tiny table gets a lower rate,
+            and a very large one less decay.
         batch_size: The rows in a step.
         max_steps: The most steps. These two follow the table's size by default.
         time_limit: The seconds that `train` may take. Less time still gives a finished model, and
@@ -223,7 +225,14 @@ class Recipe:
         """Returns the optimizer for a table with this many rows."""
         # At the full rate, a tiny table is memorised before the first validation.
         rate = LEARNING_RATES[self.backbone] * min(rows / _ROWS_FOR_FULL_RATE, 1)
-        return muon.Muon(steps, self.learning_rate or rate, self.weight_decay, name=OPTIMIZER_NAME)
+        return muon.Muon(
+            steps, self.learning_rate or rate, self.decay_for(rows), name=OPTIMIZER_NAME
+        )
+
+    def decay_for(self, rows: int) -> float:
+        """Returns `Muon`'s own decay, or less for a table so large that it gets few passes."""
+        own = muon.WEIGHT_DECAY * min(_ROWS_FOR_FULL_DECAY / rows, 1)
+        return own if self.weight_decay is None else self.weight_decay
 
     def steps_for(self, model: keras.Model, rows: int, group_size: float = 1.0) -> int:
         """Returns the most steps, which the clock may cut short."""

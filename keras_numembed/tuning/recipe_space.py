@@ -15,7 +15,6 @@ import numpy as np
 
 from keras_numembed.data.schema import Schema
 from keras_numembed.training import recipe as defaults
-from keras_numembed.training.muon import WEIGHT_DECAY
 from keras_numembed.training.recipe import Recipe
 from keras_numembed.tuning import manifest
 from keras_numembed.tuning.ranges import Range, Ranges
@@ -105,7 +104,7 @@ class RecipeSpace:
         names = ("num_blocks", "block_dim", "num_members", "dropout_blocks")
         sizes = {key: values[key] for key in names if key in values}
         return Recipe(
-            weight_decay=WEIGHT_DECAY * values["weight_decay_factor"],
+            weight_decay=Recipe().decay_for(self.schema.num_rows) * values["weight_decay_factor"],
             backbone_options={**sizes, "dropout": (0.0, values["max_dropout"])},
             batch_size=values.get("batch_size"),
             **{name: values[name] for name in ("learning_rate", "num_bins", "sigma", "fine_sigma")},

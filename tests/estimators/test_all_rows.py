@@ -148,6 +148,11 @@ def test_a_search_takes_groups_and_its_ensemble_can_be_refitted(tmp_path):
     assert r2_score(LATER_Y, ensemble.predict(LATER_X, verbose=0)) > 0.5
 
 
+def test_a_very_large_table_gets_less_weight_decay():
+    decays = [kne.Recipe().decay_for(rows) for rows in (100, 80_000, 480_000)]
+    assert decays == pytest.approx([0.6, 0.6, 0.1])
+
+
 def test_spellings_of_one_label_are_one_group():
     labels = ["Acme", "7", " ACME ", 7, "Bolt", 7.0, "acme", 2**60, 2**60 + 1]
     assert read_groups(None, pd.Series(labels), 9).tolist() == [0, 1, 0, 1, 2, 1, 0, 3, 4]

@@ -43,8 +43,8 @@ def test_it_follows_the_schedule_free_formulas(name):
     for step, gradient in enumerate(np.random.default_rng(0).normal(1, 2, 300) * 1e-9, 1):
         optimizer.apply([keras.ops.ones(1) * float(gradient)], [weight])
         fall = min(256 / step, 1) ** 0.5
-        rate, square = 0.04 * min(step / 24, 1) * fall, 0.999 * square + 0.001 * gradient**2
-        decay = 0.45 * fall * stepping * (name == "kernel")
+        rate, square = 0.03 * min(step / 24, 1) * fall, 0.999 * square + 0.001 * gradient**2
+        decay = 0.6 * fall * stepping * (name == "kernel")
         stepping -= rate * (gradient / (square / (1 - 0.999**step)) ** 0.5 + decay)
         average += (stepping - average) * 9 / (step + 8)
         assert values(weight).item() == pytest.approx(0.1 * stepping + 0.9 * average, abs=1e-3)
@@ -62,7 +62,7 @@ def test_a_saved_model_resumes_as_if_it_had_not_stopped(tmp_path):
         one.train_on_batch(x, x[:, :1])
     for found, expected in zip(loaded.get_weights(), model.get_weights(), strict=True):
         np.testing.assert_allclose(found, expected, atol=1e-6)
-    assert abs(values(loaded.layers[0].bias) - 1).max() <= 3 * 0.016  # Decay would add 0.1.
+    assert abs(values(loaded.layers[0].bias) - 1).max() <= 3 * 0.012  # Decay would add 0.1.
 
 
 @pytest.mark.parametrize(
