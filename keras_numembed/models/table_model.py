@@ -1,31 +1,28 @@
 """The functional model that the builders return."""
 
 import functools
-import itertools
 import math
 import os
 import sys
 import threading
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import keras
 import numpy as np
 
-from keras_numembed.arguments import check_rate
 from keras_numembed.data.labels import read_class_weight
 from keras_numembed.data.rows import Rows, map_arrays
 from keras_numembed.data.schema import Schema
-from keras_numembed.data.streams import count_batches, is_repeatable, iterate_batches
+from keras_numembed.data.streams import is_repeatable, iterate_batches
 from keras_numembed.internals import compile_arguments, is_called_by_fit
 from keras_numembed.layers import tracing
 from keras_numembed.layers.adaptive import AdaptiveLayer
 from keras_numembed.layers.base import register
 from keras_numembed.layers.output import Output
 from keras_numembed.layers.table_layer import TableLayer
-from keras_numembed.models import adaptation, wiring
+from keras_numembed.models import fit_adaptation, wiring
 from keras_numembed.models.batches import Batches, stream_reader
 from keras_numembed.models.examples import Reader
 from keras_numembed.models.export import export_raw
@@ -36,7 +33,7 @@ from keras_numembed.models.inputs import TableReading, is_dataset, read_inputs
 from keras_numembed.models.keras_losses import class_form
 from keras_numembed.models.losses import with_loggable_names
 from keras_numembed.models.member_training import MemberTraining
-from keras_numembed.models.outputs import compiled_loss, describe_outputs, pack, task_of, unpack
+from keras_numembed.models.outputs import compiled_loss, describe_outputs, pack, unpack
 from keras_numembed.models.wrapping import (
     check_training_is_stock,
     plan_wrapping,
@@ -188,10 +185,17 @@ class TableModel(MemberTraining, keras.Model, TableReading):
         """As in Keras. It first adapts what is not yet adapted, on the training rows alone."""
         with tracing.unchanged_on_error(self):
             if is_dataset(self, x, y):
-                x = self._encode_stream(self._adapt_to_stream(x, steps_per_epoch), steps_per_epoch)
+                x = fit_adaptation.adapt_to_stream(self, x, steps_per_epoch)
+                x = self._encode_stream(x, steps_per_epoch)
+            elif self._keeps_target(y) and fit_adaptation.is_adapted(self):
+                x = read_inputs(self, x).x
             else:
-                held_out = 0.0 if validation_data is not None else validation_split or 0.0
-                x, y, sample_weight = self._adapt_and_encode(x, y, sample_weight, held_out)
+                rows = Reader(self).read(x, y, sample_weight)
+                held_out = validation_split if validation_data is None else None
+                fit_adaptation.adapt_to_rows(self, rows, held_out or 0.0)
+                x = rows.x
+                if not self._keeps_target(y):
+                    x, y, sample_weight = self._encode_rows(rows)
             if class_weight is not None:
                 class_weight = self._by_code(class_weight, y, sample_weight)
             if isinstance(validation_data, tuple | list) and not isinstance(
@@ -260,10 +264,9 @@ class TableModel(MemberTraining, keras.Model, TableReading):
         """Returns x, y and the weights as the graph takes them. A stream comes back as x."""
         if is_dataset(self, x, y):
             return self._encode_stream(x, steps), y, sample_weight
-        if self.schema is None and not isinstance(y, Mapping):
+        if self._keeps_target(y):
             return read_inputs(self, x).x, y, sample_weight
-        reader = Reader(self)
-        return self._encode_rows(reader.read(x, y, sample_weight), reader.outputs)
+        return self._encode_rows(Reader(self).read(x, y, sample_weight))
 
     def predict(
         self,
@@ -423,53 +426,12 @@ class TableModel(MemberTraining, keras.Model, TableReading):
             raise ValueError("`x` must have at least one row. Received: an empty dataset")
         return map_arrays(lambda *parts: np.concatenate(parts), *outputs)
 
-    def _adapt_and_encode(
-        self, x: Any, y: Any, weight: Any, held_out: float
-    ) -> tuple[Any, Any, Any]:
-        """Adapts on all but the last rows, which Keras holds out. Returns what `encode` does."""
-        keeps_y = self.schema is None and not isinstance(y, Mapping)
-        if keeps_y and not adaptation.layers_to_adapt(self, only_unadapted=True):
-            return self.encode(x, y, weight)
-        reader = Reader(self)
-        rows = reader.read(x, y, weight)
-        count = math.floor(len(rows) * (1.0 - check_rate("validation_split", held_out)))
-        if not count:
-            raise ValueError(
-                f"validation_split={held_out} leaves none of {len(rows)} rows to train on."
-            )
-        self._adapt_to(rows.take(slice(count)), is_every_row=True)
-        return (rows.x, y, weight) if keeps_y else self._encode_rows(rows, reader.outputs)
+    def _keeps_target(self, y: Any) -> bool:
+        """Tells whether y and the weights go to Keras as they are."""
+        return self.schema is None and not isinstance(y, Mapping)
 
-    def _adapt_to_stream(self, stream: Any, steps: int | None) -> Any:
-        """Returns the stream, with every batch still in it."""
-        if not adaptation.layers_to_adapt(self, only_unadapted=True):
-            if self.schema is None:
-                return stream
-            steps = 1  # The layers may still have to be connected.
-        elif is_repeatable(stream) and count_batches(stream) is not None:
-            steps = None
-        elif steps is None and not is_repeatable(stream):
-            raise ValueError(
-                "To adapt the model, `fit` must read `x` once beforehand. Give a function that "
-                "yields the batches, or give `steps_per_epoch`, or call `adapt` first. "
-                f"Received: {type(stream).__name__}"
-            )
-        stream, copy = itertools.tee(stream) if isinstance(stream, Iterator) else (stream, stream)
-        self._adapt_to(Reader(self).sample(copy, steps, verbose=0)[0], is_every_row=steps is None)
-        # Keras takes a generator, but no other iterator.
-        return (batch for batch in stream) if isinstance(stream, Iterator) else stream
-
-    def _adapt_to(self, rows: Rows, is_every_row: bool) -> None:
-        if not self.compiled:
-            return  # Keras refuses the fit.
-        outputs = [replace(one, task=task_of(one)) for one in describe_outputs(self)]
-        layers = adaptation.adapt_for_training(self, rows, outputs)
-        if is_every_row:
-            adaptation.adapt_missing_folds(self, rows, outputs)
-        if layers and (problem := adaptation.missing_value_problem(self, rows)):
-            raise adaptation.MissingValueError(problem)
-
-    def _encode_rows(self, rows: Rows, outputs: Sequence[Output]) -> tuple[Any, Any, Any]:
+    def _encode_rows(self, rows: Rows) -> tuple[Any, Any, Any]:
+        outputs = describe_outputs(self)
         if len(rows.y) < len(outputs):
             names = [output.name for output in outputs]
             raise ValueError(f"`y` must be a dict with the outputs {names}. Received: one array")
