@@ -38,7 +38,7 @@ def trace_only(function: Callable[[Any], Any], x: Any) -> None:
     if keras.backend.backend() == "jax":
         import jax
 
-        jax.eval_shape(function, x)
+        jax.eval_shape(lambda x: function(x), x)  # A function that JAX has seen is not run again.
     else:
         function(x)
 

@@ -74,6 +74,7 @@ def test_intervals_cover_new_people_only_with_groups():
     (x, y, who), (new_x, new_y, _) = people(300, 0), people(400, 1)
     options = {"loss": "quantile", "max_steps": 400, "random_state": 0, "verbose": 0}
     options["backbone_options"] = {"num_members": 2, "num_blocks": 2, "block_dim": 64}
+    options["validation_fraction"] = 0.4  # With 45 held-out people, coverage moves by 8 points.
 
     def coverage(**groups):
         regressor = kne.NumEmbedRegressor(**options).fit(x, y, **groups)

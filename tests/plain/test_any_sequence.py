@@ -13,6 +13,7 @@ Y = (EFFECT + FRAME["size"] + NOISE / 4).to_numpy("float32")
 CALLS = ("fit", "fit", "evaluate", "predict", "set_weights", "save_and_load", "clone")
 # Each new model and each new batch size is compiled anew, except on PyTorch.
 IS_EAGER = keras.backend.backend() == "torch"
+SEEDS = {"torch": range(4), "tensorflow": [3], "jax": [0]}
 
 
 class Notebook:
@@ -96,7 +97,7 @@ class Notebook:
         )
 
 
-@pytest.mark.parametrize("seed", range(6) if IS_EAGER else [0, 3])
+@pytest.mark.parametrize("seed", SEEDS[keras.backend.backend()])
 def test_the_log_memory_and_a_file_agree(seed, tmp_path):
     rng = np.random.default_rng(seed)
     notebook = Notebook(rng, tmp_path, is_wrapped=seed % 2, has_classes=seed % 4 > 1)

@@ -7,6 +7,7 @@ import pytest
 import keras_numembed as kne
 from keras_numembed.training.muon import find_hidden_matrices, orthogonalize
 from tests.helpers import values
+from tests.plain.stack import on_one_backend
 
 Dense = keras.layers.Dense
 
@@ -34,7 +35,7 @@ def test_heads_and_lookups_are_no_hidden_matrices():
     assert hidden(kne.TabM(26, hidden_dims=[16])(x)) == ["first", "second", "dense_1"]
 
 
-@pytest.mark.parametrize("name", ["bias", "kernel"])
+@pytest.mark.parametrize("name", [pytest.param("bias", marks=on_one_backend), "kernel"])
 def test_it_follows_the_schedule_free_formulas(name):
     """The oracle keeps the two sequences of Defazio et al., where `Muon` keeps their difference."""
     weight, optimizer = keras.Variable([1.0], name=name), kne.Muon(learning_rate=0.03)

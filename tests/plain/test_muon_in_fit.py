@@ -83,11 +83,11 @@ def test_weights_that_are_set_are_kept(model):
 
 
 def test_a_second_fold_learns_as_the_first_did():
-    model = network(kne.Muon(total_steps=80))
+    model = network(kne.Muon(total_steps=160))
     first, ends = model.get_weights(), []
     for _ in range(2):
         model.set_weights(first)
-        model.fit(X, Y, epochs=10, shuffle=False, **ROWS)
+        model.fit(X, Y, epochs=20, shuffle=False, **ROWS)
         ends.append(model.get_weights())
     assert_same_weights(*ends)
     assert error(model) < 0.2 * Y.var()

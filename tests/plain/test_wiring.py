@@ -296,3 +296,10 @@ def test_a_forgotten_adapt_names_the_layer_and_the_way_on():
             call(X)
     with pytest.raises(ValueError, match="`TableFeatures` takes.*TableModel.wrap"):
         kne.adapt(model, FRAME.astype({"store": str}), Y)
+
+
+def test_a_second_adapt_replaces_the_first():
+    model = sequential(kne.QuantileNormalization())
+    for shift in (100, 0):
+        kne.adapt(model, X + shift)
+    assert abs(values(model(X))[:, 0].mean()) < 0.1
