@@ -111,7 +111,9 @@ def test_a_wide_table_with_a_long_tailed_target(folder):
 
 
 @pytest.mark.filterwarnings("error:Skipping variable loading")
-@pytest.mark.parametrize("folder", RELEASES[3:], ids=lambda folder: folder.name)
+@pytest.mark.parametrize(
+    "folder", [*RELEASES[3:], make.HERE / "muon_format_2"], ids=lambda folder: folder.name
+)
 def test_a_stock_model_opens_in_every_form_and_trains_on(folder):
     whole = keras.saving.load_model(folder / "stack.keras")
     (from_file, x), (from_list, _) = make.build_stack(), make.build_stack()
