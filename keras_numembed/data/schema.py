@@ -114,6 +114,8 @@ class Schema:
         schema = replace(schema, outputs=outputs, has_text_names=has_text_names(table))
         if streaming or len(outputs) != 1 or schema.target.task not in ("binary", "multiclass"):
             return schema
+        if schema.target.classes == tuple(range(len(schema.target.classes))):
+            return schema  # The labels are codes themselves, so they have no other order.
         chosen = np.unique(np.linspace(0, schema.num_rows - 1, _EXAMPLES).astype(int))
         features = schema._encode([column.take(chosen) for column in columns], checks_drift=False)
         hashes = _hash_rows(schema._as_array(features, len(chosen)))
@@ -147,8 +149,6 @@ class Schema:
         if not self._examples or y is None or y.dtype.kind not in "biuf" or len(y) != len(x):
             return self
         (name, target), count = self.outputs[0], len(self.target.classes)
-        if target.classes == tuple(range(count)):  # The labels are codes themselves.
-            return self
         given = y.argmax(axis=1) if y.shape[1:] == (count,) else y.ravel()
         if len(given) != len(x) or not np.isin(given, range(count)).all():
             return self
@@ -162,12 +162,10 @@ class Schema:
         if not len(pairs) or np.mean(order[pairs.given] == pairs.own) < _MIN_AGREEMENT:
             return self
         target = replace(target, classes=tuple(target.classes[code] for code in order))
+        if target == self.target:
+            return self
         recoded = tuple((row, int(np.argmax(order == own))) for row, own in self._examples)
-        return (
-            self
-            if target == self.target
-            else replace(self, outputs=((name, target),), _examples=recoded)
-        )
+        return replace(self, outputs=((name, target),), _examples=recoded)
 
     def typical_rows(self, count: int) -> np.ndarray:
         """Returns made-up rows as `transform` gives them, each column drawn from its summary."""

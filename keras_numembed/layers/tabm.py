@@ -215,9 +215,8 @@ class TabM(OutputLayer):
         return layer
 
     def save_own_variables(self, store: Any) -> None:
-        if (
-            self.signs is not None
-        ):  # So that a model that loads these weights trains on by the rule.
+        # So that a model that loads these weights trains on by the rule.
+        if self.signs is not None:
             store["signs"] = np.array(self.signs)
 
     def load_own_variables(self, store: Any) -> None:

@@ -157,8 +157,8 @@ def adapt_layers(
 
 def adapt_missing_folds(model: keras.Model, rows: Rows, outputs: Sequence[Output]) -> None:
     """Gives statistics by fold to the target encodings that were stored without them."""
-    for layer in tracing.sublayers(model):
-        if isinstance(layer, TargetEncoding) and layer.is_adapted and not layer.has_folds:
+    for layer in wiring.layers_of(model, TargetEncoding):
+        if layer.is_adapted and not layer.has_folds:
             joint, task = joint_target(rows, outputs)
             x = tracing.values_reaching(model, rows.x, layer)
             layer.adapt_folds(feature_rows(replace(joint, x=x)), task)
@@ -246,7 +246,7 @@ def _outputs_of_a_model_without_graph(
     model: keras.Model, outputs: Sequence[Output], rows: Rows
 ) -> list[Output]:
     """Such a model does not show which output a layer ends, so one y serves just one layer."""
-    layers = [one for one in tracing.sublayers(model) if isinstance(one, TargetLayer)]
+    layers = wiring.layers_of(model, TargetLayer)
     unadapted = [layer for layer in layers if not layer.is_adapted]
     if len(unadapted) > 1 or (unadapted and len(flatten(rows.y)) > 1):
         raise _own_targets_error(layers)

@@ -3,6 +3,7 @@
 import keras
 import numpy as np
 
+from keras_numembed.backends import copy_to_numpy
 from keras_numembed.layers.output import Output
 from keras_numembed.models.examples import target_label
 from keras_numembed.models.keras_losses import class_form, error_of
@@ -22,7 +23,7 @@ def check_target(model: keras.Model, output: Output, y: np.ndarray | None, is_ne
     is_unscaled = is_new and output.link == "linear" and not output.target_layers
     if not is_unscaled or not error_of(loss):
         return
-    last_bias = max((np.abs(one).max() for one in model.get_weights()[-1:]), default=0)
+    last_bias = max((np.abs(copy_to_numpy(one)).max() for one in model.weights[-1:]), default=0)
     if (size := np.mean(np.abs(y))) > _MAX_UNSCALED + last_bias:
         raise ValueError(
             f"`{name}` is too large for a network to reach from its initial weights. End the model "
