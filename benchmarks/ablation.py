@@ -21,7 +21,7 @@ import keras_numembed as kne
 from benchmarks import hard_tables, peers
 from benchmarks.records import markdown_table, read_records
 from benchmarks.runs import make_parser, run_once
-from keras_numembed.layers.blocks import detail_gate
+from keras_numembed.tabular.statistics import detail_gate
 from keras_numembed.training import muon, recipe
 
 CLASSES = ("vehicle", "hmeq", "cnae9", "measurements")

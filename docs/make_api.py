@@ -16,8 +16,12 @@ PAGE = Path(__file__).with_name("api.md")
 MODULES = (kne, kne.tuning, kne.plots, kne.datasets)
 METHODS = ("adapt", "get_bin_edges", "fit", "predict", "predict_proba", "save", "load")
 METHODS += ("predict_quantiles", "export", "infer", "transform", "build", "train", "wrap")
-METHODS += ("embed", "to_shap")
+METHODS += ("embed", "to_shap", "decode")
 _ONLY_OF = {"transform": "Schema", "build": "Recipe", "train": "Recipe"}
+_OF_EVERY_LAYER = (
+    "An embedding's `width` is the length of each feature's vector. A layer with `adapt` says by "
+    "`is_adapted` whether it is ready to be called."
+)
 _LISTS = ("Args", "Attributes", "Raises")
 
 
@@ -49,6 +53,7 @@ def render() -> str:
     links = [f"[`{n}`](#{n.replace('.', '').lower()})" for n in entries if not _is_method(n)]
     lines = ["# API reference", "Made from the docstrings by `python -m docs.make_api`."]
     lines.append(",\n".join(links))
+    lines.append(_OF_EVERY_LAYER)
     first_with: dict[Any, str] = {}
     for name, value in entries.items():
         first = first_with.setdefault(getattr(value, "__func__", value), name)
@@ -59,7 +64,24 @@ def render() -> str:
         call = textwrap.fill(call, 96, subsequent_indent="    ", break_on_hyphens=False)
         lines += [f"{'###' if _is_method(name) else '##'} {name}", f"```\n{call}\n```"]
         lines += map(_paragraph, inspect.getdoc(value).split("\n\n"))
-    return "\n\n".join(lines) + "\n"
+    page = "\n\n".join(lines) + "\n"
+    if absent := [path for path in _public_members() if not _mentions(page, path)]:
+        raise ValueError(f"Describe these members in a docstring, or make them private: {absent}")
+    return page
+
+
+def _public_members() -> Iterator[str]:
+    """Yields each member that a public class gets from this package and from no library."""
+    for path, value in public_callables():
+        bases = value.__mro__ if inspect.isclass(value) else ()
+        inherited = {name for base in bases if not _is_ours(base) for name in dir(base)}
+        for name in {name for base in filter(_is_ours, bases) for name in vars(base)} - inherited:
+            if not re.fullmatch(r"_.*|set_\w+_request", name):  # scikit-learn adds the latter.
+                yield f"{path}.{name}"
+
+
+def _mentions(page: str, path: str) -> bool:
+    return bool(re.search(rf"(`|\.|, |\(){path.rpartition('.')[2]}\b", page))
 
 
 def _is_ours(value: Any) -> bool:

@@ -8,7 +8,6 @@ import importlib
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from keras_numembed import legacy
 from keras_numembed.binning.edges import compute_bin_edges
 from keras_numembed.data.schema import Schema
 from keras_numembed.estimators.classifier import NumEmbedClassifier
@@ -35,20 +34,21 @@ from keras_numembed.layers.periodic import Periodic
 from keras_numembed.layers.piecewise_linear_embedding import PiecewiseLinearEmbedding
 from keras_numembed.layers.piecewise_linear_encoding import PiecewiseLinearEncoding
 from keras_numembed.layers.quantile_normalization import QuantileNormalization
-from keras_numembed.layers.table_embedding import TableEmbedding
-from keras_numembed.layers.table_features import TableFeatures
-from keras_numembed.layers.tabm import TabM
-from keras_numembed.layers.target_scaling import TargetScaling
 from keras_numembed.layers.thermometer_encoding import ThermometerEncoding
+from keras_numembed.migrations import names as _stored_names  # noqa: F401
 from keras_numembed.models.adaptation import adapt
 from keras_numembed.models.builders.mlp import build_mlp
 from keras_numembed.models.builders.resnet import build_resnet
 from keras_numembed.models.builders.tabm import build_tabm
 from keras_numembed.models.builders.transformer import build_transformer
 from keras_numembed.models.ensembling import ensemble
-from keras_numembed.models.explaining.explanation import Explanation, explain
+from keras_numembed.models.explaining.explanation import Explanation, explain, feature_importances
 from keras_numembed.models.fusion import fuse
 from keras_numembed.models.table_model import TableModel
+from keras_numembed.tabular.table_embedding import TableEmbedding
+from keras_numembed.tabular.table_features import TableFeatures
+from keras_numembed.tabular.tabm import TabM
+from keras_numembed.tabular.target_scaling import TargetScaling
 from keras_numembed.training.muon import Muon
 from keras_numembed.training.protocol import train
 from keras_numembed.training.recipe import Recipe
@@ -58,7 +58,6 @@ if TYPE_CHECKING:
 
 __version__ = "0.3.0"
 
-legacy.alias_old_modules()
 
 __all__ = [
     "AlignmentWarning",
@@ -102,6 +101,7 @@ __all__ = [
     "datasets",
     "ensemble",
     "explain",
+    "feature_importances",
     "fuse",
     "plots",
     "train",

@@ -1,10 +1,12 @@
 """Writing a file so that a kill leaves the old content or the new, never a part."""
 
 import errno
+import json
 import os
 import shutil
 import uuid
 from pathlib import Path
+from typing import Any
 
 
 def write_atomically(path: str | os.PathLike[str], content: bytes) -> None:
@@ -30,3 +32,8 @@ def write_atomically(path: str | os.PathLike[str], content: bytes) -> None:
     finally:
         if os.path.lexists(temporary):
             temporary.unlink()
+
+
+def write_json(path: str | os.PathLike[str], state: Any) -> None:
+    """Writes a state file whole or not at all."""
+    write_atomically(path, json.dumps(state).encode())

@@ -1,11 +1,10 @@
-"""Every private name of Keras or keras-tuner that this package uses, and every swapped method.
+"""Every private name of Keras or keras-tuner that this package uses.
 
 Each has its reason here, and a test in tests/test_internals.py that fails if the library moves it.
 keras-tuner is optional, so it is imported only inside functions.
 """
 
 import contextlib
-import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,6 +13,8 @@ import keras
 import numpy as np
 from keras import ops
 from keras.src.backend.common.masking import get_keras_mask
+
+from keras_numembed.files import write_json
 
 Tensor = Any
 
@@ -60,7 +61,10 @@ def mask_of(tensor: Tensor) -> Tensor | None:
 def watching_stock_layers(
     layers: Sequence[keras.layers.Layer], watcher: Callable[[Any, Tensor], Tensor]
 ) -> Iterator[None]:
-    """Swaps `call`: inside a subclassed model, nothing else shows a `Normalization`'s input."""
+    """Shadows `call` for a moment, on layers whose class is Keras's and not ours to extend.
+
+    Inside a subclassed model, nothing else shows a `Normalization`'s input and its mask.
+    """
     for layer in layers:
         vars(layer)["call"] = lambda inputs, *_, layer=layer, **__: watcher(layer, inputs)
     try:
@@ -119,7 +123,7 @@ _LATE_STEP = 1e9  # By then, PyTorch's own correction for bias is none.
 
 
 def can_fuse(optimizer: Any) -> bool:
-    """Tells whether `step_adam` and `update_average` do what this Adam or AdamW would."""
+    """Tells whether `step_adam` does what this Adam or AdamW would."""
     if keras.backend.backend() == "tensorflow":
         is_local = optimizer._distribution_strategy.num_replicas_in_sync == 1
     else:
@@ -134,38 +138,14 @@ def _is_in_row_order(value: Tensor) -> bool:
     return keras.backend.backend() != "torch" or value.is_contiguous()
 
 
-@contextlib.contextmanager
-def fused_steps(optimizer: Any) -> Iterator[None]:
-    """Speeds up a built Adam or AdamW for a while. It stays Keras's own, as a saved file shows."""
-    kind, methods = type(optimizer), dict[str, Any]()
-    is_adam = kind.__module__.startswith("keras.") and kind.__name__ in ("Adam", "AdamW")
-    if is_adam and optimizer.built and can_fuse(optimizer):
-        methods["_backend_update_step"] = functools.partial(step_adam, optimizer)
-        methods["_update_model_variables_moving_average"] = functools.partial(
-            update_average, optimizer
-        )
-    vars(optimizer).update(methods)
-    try:
-        yield
-    finally:
-        for name in methods:
-            del vars(optimizer)[name]
-
-
-class FusedAdamW(keras.optimizers.AdamW):
-    """AdamW with the fused steps."""
+class FusedSteps:
+    """A base for Adam and AdamW, which comes before them."""
 
     def _backend_update_step(self, gradients: Any, variables: Any, learning_rate: Tensor) -> None:
         if can_fuse(self):
             step_adam(self, gradients, variables, learning_rate)
         else:
-            super()._backend_update_step(gradients, variables, learning_rate)
-
-    def _update_model_variables_moving_average(self, variables: Any) -> None:
-        if can_fuse(self):
-            update_average(self, variables)
-        else:
-            super()._update_model_variables_moving_average(variables)
+            super()._backend_update_step(gradients, variables, learning_rate)  # type: ignore[misc]
 
 
 class SelfAveragingOptimizer(keras.optimizers.Optimizer):
@@ -173,15 +153,15 @@ class SelfAveragingOptimizer(keras.optimizers.Optimizer):
 
     _model_variables_moving_average = ()  # `SwapEMAWeights` then swaps nothing, and does not raise.
 
-    def plan_step(self, learning_rate: Tensor) -> Any:
+    def _plan_step(self, learning_rate: Tensor) -> Any:
         """Returns what `update_step` gets in place of the rate. It runs once for all variables."""
         raise NotImplementedError
 
-    def position_of(self, variable: Any) -> int:
+    def _position_of(self, variable: Any) -> int:
         """Returns the variable's place in the list that `build` got."""
         return self._get_variable_index(variable)
 
-    def decays(self, variable: Any) -> bool:
+    def _decays(self, variable: Any) -> bool:
         """Tells whether `exclude_from_weight_decay` has left this variable in."""
         return self._use_weight_decay(variable)
 
@@ -189,7 +169,7 @@ class SelfAveragingOptimizer(keras.optimizers.Optimizer):
         pass
 
     def _backend_update_step(self, gradients: Any, variables: Any, learning_rate: Tensor) -> None:
-        super()._backend_update_step(gradients, variables, self.plan_step(learning_rate))
+        super()._backend_update_step(gradients, variables, self._plan_step(learning_rate))
 
 
 def step_adam(
@@ -233,18 +213,6 @@ def step_adam(
     )
 
 
-def update_average(optimizer: Any, variables: Sequence[Any]) -> None:
-    """Moves each average towards its variable: all the way, in the first step."""
-    share = ops.where(ops.equal(optimizer.iterations, 0), 1.0, 1 - optimizer.ema_momentum)
-    for variable, average in zip(variables, optimizer._model_variables_moving_average, strict=True):
-        if average is None:
-            continue
-        if keras.backend.backend() == "torch":
-            average.value.data.lerp_(variable.value.data, share)
-        else:
-            average.value.assign_add((variable.value - average.value) * share, read_value=False)
-
-
 # --- keras-tuner, which `requirements.txt` holds to 1.4 for the sake of these.
 
 
@@ -280,32 +248,30 @@ class TunerInternals:
         # keras-tuner comes here whenever this tuner's own file is absent, even if trials are not.
         self.reload()
 
-    def declare_space(self) -> None:
+    def _declare_space(self) -> None:
         """Builds the hypermodel until it has shown every hyperparameter."""
         super()._populate_initial_space()  # type: ignore[misc]
 
-    def is_worker(self) -> bool:
-        """Tells whether this process runs trials for a chief."""
-        return self._is_worker()  # type: ignore[attr-defined]
 
-    def checkpoint_path(self, trial_id: str) -> Path:
-        """Returns where a trial's weights are."""
-        return Path(self._get_checkpoint_fname(trial_id))  # type: ignore[attr-defined]
+def is_worker(tuner: Any) -> bool:
+    """Tells whether this process runs trials for a chief."""
+    return tuner._is_worker()
 
 
-def write_state_with(oracle: Any, write: Callable[[Path, Mapping[str, Any]], None]) -> None:
-    """Swaps the two methods that write in place. keras-tuner's tuners make their own oracles."""
-
-    def save_trial(trial: Any) -> None:
-        write(Path(oracle._get_trial_dir(trial.trial_id), "trial.json"), trial.get_state())
-
-    oracle.save = lambda: write(Path(oracle._get_oracle_fname()), oracle.get_state())
-    oracle._save_trial = save_trial
+def checkpoint_path(tuner: Any, trial_id: str) -> Path:
+    """Returns where a trial's weights are."""
+    return Path(tuner._get_checkpoint_fname(trial_id))
 
 
-def create_trials_with(oracle: Any, create_trial: Callable[[str], Any]) -> None:
-    """Swaps the method by which both a tuner and a chief's server ask for the next trial."""
-    oracle.create_trial = create_trial
+class AtomicOracleFiles:
+    """A base for an oracle. keras-tuner writes these in place, so a kill can leave one empty."""
+
+    def save(self: Any) -> None:
+        """Writes the oracle's state, whole or not at all."""
+        write_json(self._get_oracle_fname(), self.get_state())
+
+    def _save_trial(self: Any, trial: Any) -> None:
+        write_json(Path(self._get_trial_dir(trial.trial_id), "trial.json"), trial.get_state())
 
 
 class OracleState:

@@ -57,8 +57,7 @@ def test_models_optimizers_and_metrics():
     optimizer = keras.optimizers.Adam(use_ema=True)
     optimizer.build(model.trainable_variables)
     assert_has(optimizer, "_trainable_variables _get_variable_index _momentums _velocities")
-    assert_has(optimizer, "_backend_update_step _update_model_variables_moving_average")
-    assert_has(optimizer, "_model_variables_moving_average")
+    assert_has(optimizer, "_backend_update_step _model_variables_moving_average")
     if BACKEND == "tensorflow":
         assert_has(optimizer, "_distribution_strategy")
     if BACKEND == "jax":

@@ -1,4 +1,5 @@
 import ast
+import graphlib
 import re
 
 import pytest
@@ -21,8 +22,8 @@ print("SHAPE", tuner.get_best_models()[0].predict_on_batch(X).shape)
     assert "SHAPE (128, 1)" in run_python("-c", script, tmp_path, KERAS_BACKEND="jax")
 
 
-def packages_imported(source):
-    """Returns the package's own parts that some source imports, in any spelling."""
+def names_imported(source):
+    """Returns the dotted names that some source imports, in any spelling and at any depth."""
     paths = []
     for node in ast.walk(ast.parse(source)):
         if isinstance(node, ast.Import):
@@ -30,7 +31,12 @@ def packages_imported(source):
         elif isinstance(node, ast.ImportFrom):
             assert not node.level, "Imports are absolute."
             paths += [f"{node.module}.{alias.name}" for alias in node.names]
-    return {path.split(".")[1] for path in paths if path.startswith("keras_numembed.")}
+    return paths
+
+
+def packages_imported(source):
+    ours = [name for name in names_imported(source) if name.startswith("keras_numembed.")]
+    return {name.split(".")[1] for name in ours}
 
 
 @pytest.mark.parametrize(
@@ -46,7 +52,7 @@ def test_every_spelling_of_an_import_is_seen(source):
 
 
 def test_imports_point_one_way():
-    levels = ["data", "binning", "layers", "models", "training", "tuning estimators"]
+    levels = ["data", "binning", "layers", "tabular", "models", "training", "tuning estimators"]
     levels.append("datasets plots")
     level = {name: index for index, names in enumerate(levels) for name in names.split()}
     upward = [
@@ -59,10 +65,24 @@ def test_imports_point_one_way():
     assert upward == []
 
 
+def test_no_files_import_each_other_in_a_circle():
+    files = {
+        ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
+        for path in (ROOT / "keras_numembed").rglob("*.py")
+    }
+    graph = {}
+    for module, path in files.items():
+        names = names_imported(path.read_text("utf-8"))
+        graph[module] = {one if one in files else one.rpartition(".")[0] for one in names}
+    graphlib.TopologicalSorter(graph).prepare()
+    assert "keras_numembed.layers.periodic" in graph["keras_numembed"]
+
+
 def test_only_one_file_uses_private_names_of_other_libraries_or_swaps_methods():
     sources = {path: path.read_text("utf-8") for path in (ROOT / "keras_numembed").rglob("*.py")}
     del sources[ROOT / "keras_numembed" / "internals.py"]
     everything = "\n".join(sources.values())
     ours = {"_replace", *re.findall(r"(?:def |self\.|    )(_\w+)(?:\(| =|:)", everything)}
     assert set(re.findall(r"[\w)\]]\.(_[a-z]\w*)", everything)) - ours == set()
-    assert re.findall(r"keras\w*\.src|attr\(\w+, \"_[a-z]|vars\(\w+\)\[\"call", everything) == []
+    assert set(re.findall(r"attr\([\w.]+, \"(_[a-z]\w*)", everything)) - ours == set()
+    assert re.findall(r"keras\w*\.src|vars\(\w+\)\[\"call", everything) == []

@@ -9,7 +9,7 @@ import numpy as np
 from keras import ops
 
 from benchmarks.speed.timing import alternate
-from keras_numembed.layers.tracing import sublayers
+from keras_numembed.internals import sublayers
 
 
 def floor(model: keras.Model, batch: int, rows: int, validation_rows: int) -> float:
@@ -48,7 +48,7 @@ def _products(model: keras.Model, batch: int) -> Iterator[list[tuple[int, ...]]]
         uses = batch * math.prod(outer.output.shape[1:-1])
         for layer in sublayers(outer):
             kernel = getattr(layer, "kernel", None)
-            if kernel is None or getattr(layer, "uses_lookup", False):
+            if kernel is None or getattr(layer, "_uses_lookup", False):
                 continue
             shape, rows = tuple(kernel.shape), uses
             if isinstance(layer, keras.layers.EinsumDense):

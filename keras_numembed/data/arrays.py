@@ -68,7 +68,11 @@ def read_target(y: Any, name: str = "y") -> np.ndarray:
             f"Received: {np.sum(missing)} of them, the first in row {row}"
         )
     if target.dtype.kind not in "biufUSO":
-        raise ValueError(f"`{name}` must hold numbers or text. Received: dtype {target.dtype}")
+        # scikit-learn's checks look for these words.
+        cause = " Complex data not supported." * (target.dtype.kind == "c")
+        raise ValueError(
+            f"`{name}` must hold numbers or text.{cause} Received: dtype {target.dtype}"
+        )
     return target
 
 

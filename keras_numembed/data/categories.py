@@ -14,7 +14,7 @@ import numpy as np
 from keras_numembed.data.cells import MISSING_TEXT, read_object, to_text
 from keras_numembed.data.dates import YEAR, looks_like_date, parse_dates
 from keras_numembed.data.tables import Column
-from keras_numembed.data.tallies import Tally
+from keras_numembed.data.value_counts import ValueCounts
 
 UNKNOWN = -1
 """The code of a level outside the vocabulary. The models take it for no category."""
@@ -41,28 +41,32 @@ class Vocabulary:
     kind = "category"
 
     @classmethod
-    def infer(cls, tally: Tally, max_levels: int) -> "Vocabulary":
+    def infer(cls, value_counts: ValueCounts, max_levels: int) -> "Vocabulary":
         """Keeps the most frequent levels. Among many, one seen once could only be memorised."""
-        names = list(map(read_level, tally.cells))
-        counts = cls.count_levels(tally, names)
+        names = list(map(read_level, value_counts.cells))
+        counts = cls.count_levels(value_counts, names)
         least = 2 if len(counts) > MAX_SMALL_VOCABULARY else 1
         by_count = sorted(counts, key=lambda level: (-counts[level], level))
         kept = {level: counts[level] for level in by_count[:max_levels] if counts[level] >= least}
-        pairs = zip(tally.cells, names, strict=True)
+        pairs = zip(value_counts.cells, names, strict=True)
         texts = {to_text(c) for c, level in pairs if isinstance(c, str | bytes) and level in kept}
         return cls(
-            tally.name,
+            value_counts.name,
             tuple(sorted(kept)),
-            1 - sum(kept.values()) / tally.rows,
-            sum(count == 1 for count in kept.values()) / tally.rows,
+            1 - sum(kept.values()) / value_counts.rows,
+            sum(count == 1 for count in kept.values()) / value_counts.rows,
             tuple(sorted(texts - set(kept))),
         )
 
     @staticmethod
-    def count_levels(tally: Tally, names: list[str] | None = None) -> collections.Counter[str]:
-        """Returns each level's rows. `names` are the levels of the tally's cells, if known."""
-        counts = collections.Counter({"": tally.missing} if tally.missing else {})
-        for level, count in zip(names or map(read_level, tally.cells), tally.counts, strict=True):
+    def count_levels(
+        value_counts: ValueCounts, names: list[str] | None = None
+    ) -> collections.Counter[str]:
+        """Returns each level's rows. `names` are the levels of the counted cells, if known."""
+        counts = collections.Counter({"": value_counts.missing} if value_counts.missing else {})
+        for level, count in zip(
+            names or map(read_level, value_counts.cells), value_counts.counts, strict=True
+        ):
             counts[level] += int(count)
         return counts
 

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.stats import binom
 
 from keras_numembed.data.categories import MAX_SMALL_VOCABULARY, UNKNOWN, Vocabulary
-from keras_numembed.data.quantities import Quantity
+from keras_numembed.data.numeric_columns import NumericColumn
 from keras_numembed.data.summaries import Summary
 from keras_numembed.exceptions import DriftWarning, warn
 
@@ -27,17 +27,17 @@ class DriftCheck:
         self.summaries = summaries
         self.training_rows = max(training_rows, 1)
         self.rows = slice(None, None, rows // _MAX_CHECKED_ROWS + 1)
-        self.quantities: list[tuple[Quantity, Summary]] = []
+        self.columns: list[tuple[NumericColumn, Summary]] = []
         self.values: list[np.ndarray] = []
         self.problems: dict[str, list[str | int]] = {}
 
     def add_numbers(
-        self, index: int, encoding: Quantity, values: np.ndarray, zone: str | None
+        self, index: int, encoding: NumericColumn, values: np.ndarray, zone: str | None
     ) -> None:
         """Takes one column as float64, before its gaps are filled."""
         if not self.summaries or not (summary := self.summaries[index]).span:
             return
-        self.quantities.append((encoding, summary))
+        self.columns.append((encoding, summary))
         self.values.append(values[self.rows].copy())
         zones = {summary.zone, zone}
         if (
@@ -81,8 +81,8 @@ class DriftCheck:
 
     def _check_numbers(self, values: np.ndarray) -> None:
         """Works on all columns at once, which keeps a wide table's check cheap."""
-        summaries = [summary for _, summary in self.quantities]
-        is_date = np.array([encoding.kind == "date" for encoding, _ in self.quantities])
+        summaries = [summary for _, summary in self.columns]
+        is_date = np.array([encoding.kind == "date" for encoding, _ in self.columns])
         least, most = np.transpose([summary.span for summary in summaries])
         small, usual, large = np.transpose([one.sizes or (0, 0, np.inf) for one in summaries])
         present = np.sum(~np.isnan(values), axis=0)
@@ -106,7 +106,7 @@ class DriftCheck:
 
         for index in np.flatnonzero(has_gaps | is_outside | is_rescaled):
             problem = _GAPS if has_gaps[index] else _RANGE if is_outside[index] else _UNITS
-            self._note(problem, self.quantities[index][0].name)
+            self._note(problem, self.columns[index][0].name)
 
     def _note(self, problem: str, name: str | int) -> None:
         self.problems.setdefault(problem, []).append(name)

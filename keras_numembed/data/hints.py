@@ -11,9 +11,9 @@ import pandas as pd
 from keras_numembed.data import dates
 from keras_numembed.data.categories import Vocabulary
 from keras_numembed.data.cells import to_text
-from keras_numembed.data.quantities import Quantity
+from keras_numembed.data.numeric_columns import NumericColumn
 from keras_numembed.data.tables import Column
-from keras_numembed.data.tallies import Tally
+from keras_numembed.data.value_counts import ValueCounts
 from keras_numembed.exceptions import ColumnWarning, LeakWarning, warn
 
 _SURVEYED = 500
@@ -39,27 +39,27 @@ _UNREAD_FORMS = {
 
 
 def warn_about_table(
-    encodings: Sequence[Quantity | Vocabulary],
-    tallies: Sequence[Tally],
+    encodings: Sequence[NumericColumn | Vocabulary],
+    all_counts: Sequence[ValueCounts],
     declared: set[str | int],
     max_categories: int,
 ) -> None:
     """Gives one warning for each kind of hint. The user has `declared` some columns' kinds."""
     found = collections.defaultdict(list)
-    for encoding, tally in zip(encodings, tallies, strict=True):
+    for encoding, value_counts in zip(encodings, all_counts, strict=True):
         if isinstance(encoding, Vocabulary):
             hints = [
-                _spelling_hint(encoding) if tally.rows > len(encoding.levels) else None,
-                None if tally.name in declared else _form_hint(tally),
-                _rare_levels_hint(encoding, tally, max_categories),
+                _spelling_hint(encoding) if value_counts.rows > len(encoding.levels) else None,
+                None if value_counts.name in declared else _form_hint(value_counts),
+                _rare_levels_hint(encoding, value_counts, max_categories),
             ]
         else:
             hints = [
-                None if tally.name in declared else _row_number_hint(encoding, tally),
-                _century_hint(encoding, tally),
+                None if value_counts.name in declared else _row_number_hint(encoding, value_counts),
+                _century_hint(encoding, value_counts),
             ]
         for hint in filter(None, hints):
-            found[hint].append(tally.name)
+            found[hint].append(value_counts.name)
     for hint, names in found.items():
         warn(f"Columns {names} {hint}.", ColumnWarning)
 
@@ -111,8 +111,12 @@ def _columns_like(columns: Sequence[Column], y: np.ndarray) -> list[Column]:
     return found
 
 
-def _texts(tally: Tally) -> list[str]:
-    cells = tally.cells[:: len(tally.cells) // _SURVEYED + 1] if tally.cells.dtype == object else ()
+def _texts(value_counts: ValueCounts) -> list[str]:
+    cells = (
+        value_counts.cells[:: len(value_counts.cells) // _SURVEYED + 1]
+        if value_counts.cells.dtype == object
+        else ()
+    )
     return [to_text(cell).strip() for cell in cells if isinstance(cell, str | bytes)]
 
 
@@ -128,8 +132,8 @@ def _spelling_hint(vocabulary: Vocabulary) -> str | None:
     return None
 
 
-def _form_hint(tally: Tally) -> str | None:
-    texts = list(filter(None, _texts(tally)))
+def _form_hint(value_counts: ValueCounts) -> str | None:
+    texts = list(filter(None, _texts(value_counts)))
     for pattern, (kind, cure) in _UNREAD_FORMS.items() if len(texts) >= 5 else ():
         if sum(bool(re.fullmatch(pattern, text, re.I)) for text in texts) >= 0.9 * len(texts):
             return (
@@ -139,10 +143,12 @@ def _form_hint(tally: Tally) -> str | None:
     return None
 
 
-def _rare_levels_hint(vocabulary: Vocabulary, tally: Tally, max_categories: int) -> str | None:
+def _rare_levels_hint(
+    vocabulary: Vocabulary, value_counts: ValueCounts, max_categories: int
+) -> str | None:
     if vocabulary.unknown_share <= _MANY_UNKNOWN:
         return None
-    texts = _texts(tally)
+    texts = _texts(value_counts)
     if texts and np.mean([max(len(text.split()), len(text) / 20) for text in texts]) >= 3:
         return (
             "look like free text, of which a category keeps next to nothing. Turn them into "
@@ -154,11 +160,11 @@ def _rare_levels_hint(vocabulary: Vocabulary, tally: Tally, max_categories: int)
     )
 
 
-def _row_number_hint(quantity: Quantity, tally: Tally) -> str | None:
-    count = len(tally.cells)
-    if quantity.kind != "number" or quantity.unit or count < 100 or tally.counts.max() > 1:
+def _row_number_hint(column: NumericColumn, value_counts: ValueCounts) -> str | None:
+    count = len(value_counts.cells)
+    if column.kind != "number" or column.unit or count < 100 or value_counts.counts.max() > 1:
         return None
-    values = quantity.read_cells(tally.cells)
+    values = column.read_cells(value_counts.cells)
     if not np.isfinite(values).all() or (values % 1).any():
         return None
     if count**2 < 2 * 8 * np.ptp(values):  # Measurements so spread need not have had ties.
@@ -169,13 +175,13 @@ def _row_number_hint(quantity: Quantity, tally: Tally) -> str | None:
     )
 
 
-def _century_hint(quantity: Quantity, tally: Tally) -> str | None:
-    if quantity.kind != "date":
+def _century_hint(column: NumericColumn, value_counts: ValueCounts) -> str | None:
+    if column.kind != "date":
         return None
-    texts = [text for text in _texts(tally) if dates.has_short_year(text)]
+    texts = [text for text in _texts(value_counts) if dates.has_short_year(text)]
     if not texts:
         return None
-    seconds = quantity.read_cells(np.array(texts, object))
+    seconds = column.read_cells(np.array(texts, object))
     if np.nanmax(seconds) < time.time() + dates.YEAR and np.ptp(seconds) < 50 * dates.YEAR:
         return None
     latest = np.nanargmax(seconds)

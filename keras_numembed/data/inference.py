@@ -2,7 +2,7 @@
 
 import collections
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,40 +12,55 @@ from keras_numembed.data.arrays import named_series
 from keras_numembed.data.categories import MAX_LEVELS, Vocabulary
 from keras_numembed.data.cells import Notation, detect_notation
 from keras_numembed.data.hints import warn_about_leaks, warn_about_table
-from keras_numembed.data.labels import read_labels
-from keras_numembed.data.quantities import Quantity
-from keras_numembed.data.tables import Column, match_columns, read_columns, repeated_names
-from keras_numembed.data.tallies import MAX_CELLS, Tally
+from keras_numembed.data.labels import read_labels, rows_with_weight
+from keras_numembed.data.numeric_columns import NumericColumn
+from keras_numembed.data.tables import (
+    Column,
+    has_text_names,
+    read_columns,
+    read_known_columns,
+    repeated_names,
+)
 from keras_numembed.data.targets import MAX_CLASSES, Target
+from keras_numembed.data.value_counts import MAX_CELLS, ValueCounts
 
 MAX_CARDINALITY = 10_000_000  # float32 holds every code up to it exactly.
 
 
-def tally_columns(columns: list[Column]) -> list[Tally]:
-    """Counts each column of one table."""
-    if repeated := repeated_names(columns):
-        raise ValueError(f"`x` must name each column once. Received: several of {repeated}")
-    return list(map(Tally.count, columns))
+class Survey(NamedTuple):
+    """What one pass over a table or a stream has found."""
+
+    counts: list[ValueCounts]
+    targets: dict[str | None, np.ndarray]
+    """y by its outputs' names. Of a stream, only its distinct rows."""
+    has_text_names: bool
+    columns: Sequence[Column] = ()
+    """A table's rows of positive weight."""
+    kept: Any = slice(None)
+    """Which rows those are."""
 
 
-def tally_batches(batches: Iterable[tuple[Any, Any, Any]], task: Any) -> tuple[list[Tally], Any]:
-    """Counts a stream's columns in bounded memory. Also returns its target's distinct rows."""
-    pending: list[list[Tally]] = []
+def survey_table(x: Any, y: Any, weight: Any, task: Any) -> Survey:
+    """Counts each column of a table in memory."""
+    survey = _survey(x, y, weight, task, ())
+    if not isinstance(survey.kept, slice):  # Two classes must have weight.
+        infer_targets({name: one[survey.kept] for name, one in survey.targets.items()}, task)
+    return survey
+
+
+def survey_stream(batches: Iterable[tuple[Any, Any, Any]], task: Any) -> Survey:
+    """Counts a stream's columns in bounded memory."""
+    pending: list[list[ValueCounts]] = []
     targets: dict[str | None, np.ndarray] = {}
     spellings: collections.Counter[Any] = collections.Counter()
     rows = 0
-    for x, y, _ in batches:
-        names = [tally.name for tally in pending[0]] if pending else []
-        columns = read_columns(x, wanted=names)
-        columns = match_columns(columns, names, owner="the first batch") if names else columns
-        pending.append(tally_columns(columns))
-        count = pending[-1][0].rows
-        rows += count
+    for batch in batches:
+        survey = _survey(*batch, task, [one.name for one in pending[0]] if pending else ())
+        pending.append(survey.counts)
+        rows += survey.counts[0].rows
         if rows > MAX_CELLS or len(pending) > 256:
-            pending, rows = [list(map(Tally.merge, zip(*pending, strict=True)))], 0
-        for name, values in read_targets(x, y, task, count).items():
-            if name not in targets:
-                warn_about_leaks(columns, values)
+            pending, rows = [list(map(ValueCounts.merge, zip(*pending, strict=True)))], 0
+        for name, values in survey.targets.items():
             if values.dtype == object and len(spellings) <= 4 * MAX_CLASSES:
                 spellings.update(values.flat)
             seen = np.concatenate([targets.get(name, values[:0]), values])
@@ -57,25 +72,34 @@ def tally_batches(batches: Iterable[tuple[Any, Any, Any]], task: Any) -> tuple[l
         if values.dtype == object:
             counts = [spellings[label] for label in values.reshape(len(values), -1)[:, 0]]
             targets[name] = values[np.argsort(np.negative(counts), kind="stable")]
-    return list(map(Tally.merge, zip(*pending, strict=True))), targets
+    merged = list(map(ValueCounts.merge, zip(*pending, strict=True)))
+    return Survey(merged, targets, survey.has_text_names)
 
 
-def read_targets(table: Any, y: Any, task: Any, num_rows: int) -> dict[str | None, np.ndarray]:
-    """Returns y by its outputs' names. A frame is several outputs if `task` is a dict."""
+def _survey(x: Any, y: Any, weight: Any, task: Any, names: Sequence[str | int]) -> Survey:
+    """`names` are those of any earlier batch. A frame y is several outputs if `task` is a dict."""
+    columns = read_known_columns(x, names) if names else read_columns(x)
+    if repeated := repeated_names(columns):
+        raise ValueError(f"`x` must name each column once. Received: several of {repeated}")
     if isinstance(task, Mapping) and not isinstance(y, Mapping) and (series := named_series(y)):
         y = dict(series)
-    names: list[str | None] = [None]
+    outputs: list[str | None] = [None]
     if isinstance(y, Mapping):
         y = {str(name): values for name, values in y.items()}
-        names = list(y)
-    targets, _ = read_labels(table, y, None, num_rows, names)
-    return {name: one for name, one in zip(names, targets, strict=True) if one is not None}
+        outputs = list(y)
+    labels, weights = read_labels(x, y, weight, len(columns[0].values), outputs)
+    targets = {name: one for name, one in zip(outputs, labels, strict=True) if one is not None}
+    kept = rows_with_weight(weights)
+    columns = [column.take(kept) for column in columns]
+    for target in () if names else targets.values():
+        warn_about_leaks(columns, target[kept])
+    return Survey(list(map(ValueCounts.count, columns)), targets, has_text_names(x), columns, kept)
 
 
 def infer_targets(
     targets: Mapping[str | None, np.ndarray], task: Any
 ) -> tuple[tuple[str | None, Target], ...]:
-    """Describes what `read_targets` returned."""
+    """Describes a survey's targets."""
     if task is not None and not targets:
         raise ValueError(f"`task` needs the target `y`. Received: task={task!r}, y=None")
     if isinstance(task, Mapping) and not set(task) <= set(targets):
@@ -87,31 +111,35 @@ def infer_targets(
 
 
 def infer_columns(
-    tallies: Sequence[Tally],
+    all_counts: Sequence[ValueCounts],
     categorical_features: Any,
     numerical_features: Any,
     max_categories: int | None,
-) -> tuple[Quantity | Vocabulary, ...]:
+) -> tuple[NumericColumn | Vocabulary, ...]:
     """Describes each column."""
     most = MAX_LEVELS
     if max_categories is not None:
         most = check_int("max_categories", max_categories, high=MAX_CARDINALITY)
-    names = [tally.name for tally in tallies]
+    names = [value_counts.name for value_counts in all_counts]
     as_categories = select_columns("categorical_features", categorical_features, names)
     as_numbers = select_columns("numerical_features", numerical_features, names)
     if both := [name for name in names if name in as_categories & as_numbers]:
         raise ValueError(f"A column is either categorical or numerical. Received: {both}")
-    columns: list[Quantity | Vocabulary] = []
-    for tally in tallies:
+    columns: list[NumericColumn | Vocabulary] = []
+    for value_counts in all_counts:
         notation = None
-        if tally.name in as_numbers or not (tally.is_category or tally.name in as_categories):
-            notation = detect_notation(tally.name, tally.cells)
-        if tally.name in as_numbers:
+        if value_counts.name in as_numbers or not (
+            value_counts.is_category or value_counts.name in as_categories
+        ):
+            notation = detect_notation(value_counts.name, value_counts.cells)
+        if value_counts.name in as_numbers:
             notation = notation or Notation("number")
         columns.append(
-            Quantity.infer(tally, notation) if notation else Vocabulary.infer(tally, most)
+            NumericColumn.infer(value_counts, notation)
+            if notation
+            else Vocabulary.infer(value_counts, most)
         )
-    warn_about_table(columns, tallies, as_categories | as_numbers, most)
+    warn_about_table(columns, all_counts, as_categories | as_numbers, most)
     return tuple(columns)
 
 

@@ -80,6 +80,14 @@ def read_groups(x: Any, groups: Any, num_rows: int) -> np.ndarray | None:
     return numbers
 
 
+def rows_with_weight(weights: PerOutput) -> Any:
+    """Returns an index of the rows that count for some output: a slice, if all do."""
+    if any(weight is None or weight.ndim != 1 for weight in weights):
+        return slice(None)
+    counts = np.any(np.array(weights), axis=0)
+    return slice(None) if counts.all() else np.flatnonzero(counts)
+
+
 def check_one_weight_a_row(weight: np.ndarray | None, prefix: str = "") -> None:
     """Refuses weights of several axes, which only a Keras loss over sequences can take."""
     if weight is not None and weight.ndim != 1:

@@ -1,10 +1,12 @@
 """Checked rows: the one record that everything below the public functions takes."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import keras
 import numpy as np
+import pandas as pd
 
 from keras_numembed.data.arrays import column_names, read_features
 from keras_numembed.data.labels import read_labels
@@ -44,22 +46,13 @@ class Rows:
 
 
 def map_arrays(function: Callable[..., Any], *structures: Any) -> Any:
-    """Applies a function across the arrays of like dicts, lists and tuples. None stays None."""
-    first = structures[0]
-    if isinstance(first, Mapping):
-        return {key: map_arrays(function, *(one[key] for one in structures)) for key in first}
-    if isinstance(first, list | tuple):
-        return type(first)(map_arrays(function, *parts) for parts in zip(*structures, strict=True))
-    return None if first is None else function(*structures)
+    """As `keras.tree.map_structure`, but None stays None."""
+    return keras.tree.map_structure(lambda *a: None if a[0] is None else function(*a), *structures)
 
 
 def flatten(structure: Any) -> list[Any]:
-    """Lists a structure's arrays, with a dict's in the order of its keys, as Keras does."""
-    if isinstance(structure, Mapping):
-        structure = [structure[key] for key in sorted(structure)]
-    if isinstance(structure, list | tuple):
-        return [array for part in structure for array in flatten(part)]
-    return [] if structure is None else [structure]
+    """As `keras.tree.flatten`, without any None."""
+    return [one for one in keras.tree.flatten(structure) if one is not None]
 
 
 def read_rows(x: Any, y: Any = None, sample_weight: Any = None) -> Rows:
@@ -97,3 +90,10 @@ def _one_per_row(name: str, array: np.ndarray, leading: tuple[int, ...]) -> np.n
             f"Received: shape {array.shape}"
         )
     return flat[:, 0] if flat.shape[1] == 1 else flat
+
+
+def hash_whole_rows(*arrays: np.ndarray) -> np.ndarray:
+    """Returns an int64 for each row, which is the same for rows that are equal in every array."""
+    frames = [pd.DataFrame(array.reshape(len(array), -1)) for array in arrays]
+    joined = pd.concat(frames, axis=1, ignore_index=True)
+    return pd.util.hash_pandas_object(joined, index=False, categorize=False).to_numpy().view("i8")

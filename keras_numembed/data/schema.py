@@ -7,23 +7,20 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
-from scipy.optimize import linear_sum_assignment
 
 from keras_numembed.data import inference
 from keras_numembed.data.categories import UNKNOWN, Vocabulary
+from keras_numembed.data.class_order import Examples, find_order, make_examples
 from keras_numembed.data.drift import DriftCheck
-from keras_numembed.data.hints import warn_about_leaks
-from keras_numembed.data.quantities import Quantity, Shift
+from keras_numembed.data.numeric_columns import NumericColumn, OffsetScale
 from keras_numembed.data.streams import check_stream_arguments, is_stream, iterate_batches
 from keras_numembed.data.summaries import Summary
-from keras_numembed.data.tables import Column, has_text_names, match_columns, read_columns
-from keras_numembed.data.tallies import Tally
+from keras_numembed.data.tables import Column, read_known_columns
 from keras_numembed.data.targets import Target
+from keras_numembed.migrations.configs import upgrade_schema
 
 FORMAT_VERSION = 2
 _EXAMPLES = 1024
-_MIN_AGREEMENT = 0.9
 
 
 class Feature(NamedTuple):
@@ -42,14 +39,23 @@ class Schema:
     """Each column's kind and encoding, and the target's task and classes.
 
     Make one with `Schema.infer`, and print it to see what each column was taken for. It is
-    immutable, and `get_config` gives it as plain JSON.
+    immutable, and `get_config` gives it as plain JSON, which `from_config` takes.
 
     Attributes:
+        names, columns: The table's column names, or their positions, and each one's encoding,
+            which has a `name` and a `kind`.
         num_features, feature_names: The columns of `transform`'s result, in the table's order.
             A date gives several.
+        features, numerical, categorical: The same, all or of one kind, each with its `name` and,
+            for a code, its `cardinality`.
+        target, targets: The only target, and a dict of all by their outputs' names. A target's
+            `encode(y)` gives an array of labels as class codes.
         task: The target's task, a dict of them for several outputs, or None without y.
         classes: The labels in the order of their codes, or a dict of those.
+        outputs: The pairs in `targets`.
         num_rows: The rows that it was inferred from.
+        summaries: Each column's range and typical values, for `DriftWarning` and `explain`.
+        has_text_names: Whether the names were text in the table too.
 
     Example:
         >>> table = {"age": [41, None, 29], "plan": ["basic", "plus", "basic"]}
@@ -64,14 +70,14 @@ class Schema:
         [[35.0, 1.0]]
     """
 
-    columns: tuple[Quantity | Vocabulary, ...]
+    columns: tuple[NumericColumn | Vocabulary, ...]
     outputs: tuple[tuple[str | None, Target], ...] = ()
     num_rows: int = 0
-    # Format 1 has neither. They change no encoding, so they do not tell two schemas apart.
+    # These change no encoding, so they do not tell two schemas apart.
     summaries: tuple[Summary, ...] = field(default=(), compare=False, kw_only=True)
     has_text_names: bool = field(default=True, compare=False, kw_only=True)
-    # The class of some training rows, by a hash of the row. It is not saved.
-    _examples: tuple[tuple[int, int], ...] = field(default=(), compare=False, kw_only=True)
+    # This is not saved.
+    _examples: Examples = field(default=(), compare=False, kw_only=True)
 
     @classmethod
     def infer(
@@ -84,6 +90,7 @@ class Schema:
         numerical_features: Any = None,
         max_categories: int | None = None,
         steps: int | None = None,
+        sample_weight: Any = None,
     ) -> "Schema":
         """Works out what each column holds. Give it training rows.
 
@@ -93,109 +100,49 @@ class Schema:
                 or of (table, y) batches, which is read once in bounded memory.
             y: The target, or a dict of them for a model with several outputs.
             task: `"regression"`, `"binary"`, `"multiclass"` or `"multilabel"`, or a dict of them.
-                By default text, bools and integers with at most 32 values are classes.
+                By default text, bools and integers with at most 32 values are classes. With
+                `"classification"` any labels are, and rows of zeros and ones are several labels.
             categorical_features, numerical_features: Names or positions of columns whose kind is
                 not to be detected, such as integer codes.
             max_categories: The most levels that a column keeps: 100,000 by default.
             steps: The most batches to read from a stream. An endless one needs it.
+            sample_weight: One weight a row. A row of weight 0 is left out.
         """
         streaming = is_stream(table, y)
-        check_stream_arguments(streaming, y, None, steps)
+        check_stream_arguments(streaming, y, sample_weight, steps)
         if streaming:
-            tallies, targets = inference.tally_batches(iterate_batches(table, steps), task)
+            survey = inference.survey_stream(iterate_batches(table, steps), task)
         else:
-            columns = read_columns(table)
-            tallies = inference.tally_columns(columns)
-            targets = inference.read_targets(table, y, task, tallies[0].rows)
-            for target in targets.values():
-                warn_about_leaks(columns, target)
-        schema = cls.from_tallies(tallies, categorical_features, numerical_features, max_categories)
-        outputs = inference.infer_targets(targets, task)
-        schema = replace(schema, outputs=outputs, has_text_names=has_text_names(table))
-        if streaming or len(outputs) != 1 or schema.target.task not in ("binary", "multiclass"):
+            survey = inference.survey_table(table, y, sample_weight, task)
+        options = categorical_features, numerical_features, max_categories
+        columns = inference.infer_columns(survey.counts, *options)
+        schema = cls(
+            columns,
+            inference.infer_targets(survey.targets, task),
+            survey.counts[0].rows,
+            summaries=tuple(map(Summary.of, columns, survey.counts)),
+            has_text_names=survey.has_text_names,
+        )
+        if streaming or len(schema.outputs) != 1 or not schema.target.has_classes:
             return schema
         if schema.target.classes == tuple(range(len(schema.target.classes))):
             return schema  # The labels are codes themselves, so they have no other order.
         chosen = np.unique(np.linspace(0, schema.num_rows - 1, _EXAMPLES).astype(int))
-        features = schema._encode([column.take(chosen) for column in columns], checks_drift=False)
-        hashes = _hash_rows(schema._as_array(features, len(chosen)))
-        codes = schema.target.encode(next(iter(targets.values()))[chosen])
-        return replace(schema, _examples=tuple(zip(hashes.tolist(), codes.tolist(), strict=True)))
+        features = schema._encode([one.take(chosen) for one in survey.columns], checks_drift=False)
+        (labels,) = survey.targets.values()
+        codes = schema.target.encode(labels[survey.kept][chosen])
+        return replace(schema, _examples=make_examples(schema._stack(features, len(chosen)), codes))
 
-    @classmethod
-    def from_tallies(cls, tallies: list[Tally], *options: Any) -> "Schema":
-        """Returns a schema with no target. The options are those of `infer_columns`."""
-        columns = inference.infer_columns(tallies, *options)
-        summaries = tuple(map(Summary.of, columns, tallies))
-        return cls(columns, (), tallies[0].rows, summaries=summaries)
-
-    def transform(self, table: Any) -> np.ndarray:
-        """Returns float32 of shape (rows, `num_features`), which `TableEmbedding` takes.
+    def transform(self, table: Any, *, name: str = "x") -> np.ndarray:
+        """Returns float32 of shape (rows, `num_features`), which the table layers take.
 
         Columns are matched by name, or by position in an array. A category becomes its code,
-        and one unseen in training -1.
+        and one unseen in training -1. An error calls the table by `name`.
         """
         if is_stream(table):
             return np.concatenate([self.transform(x) for x, _, _ in iterate_batches(table, None)])
-        columns = self.match(table)
-        return self._as_array(self._encode(columns), len(columns[0].values))
-
-    def with_classes_as_coded(self, x: np.ndarray, y: np.ndarray | None) -> "Schema":
-        """Returns the schema with its classes in the order in which a user's y has coded them.
-
-        `labels == "leaves"` makes "leaves" class 1, although it sorts first. Rows of x that `infer`
-        saw too show which label a code stands for.
-        """
-        if not self._examples or y is None or y.dtype.kind not in "biuf" or len(y) != len(x):
-            return self
-        (name, target), count = self.outputs[0], len(self.target.classes)
-        given = y.argmax(axis=1) if y.shape[1:] == (count,) else y.ravel()
-        if len(given) != len(x) or not np.isin(given, range(count)).all():
-            return self
-        examples = pd.DataFrame(self._examples, columns=["row", "own"])
-        is_ambiguous = examples.groupby("row").own.transform("nunique") > 1
-        rows = pd.DataFrame({"row": _hash_rows(x), "given": given.astype(int)})
-        pairs = rows.merge(examples[~is_ambiguous].drop_duplicates())
-        agreement = np.eye(count) / 2  # A class that no row shows keeps its place, if it can.
-        np.add.at(agreement, (pairs.given, pairs.own), 1)
-        order = linear_sum_assignment(agreement, maximize=True)[1]
-        if not len(pairs) or np.mean(order[pairs.given] == pairs.own) < _MIN_AGREEMENT:
-            return self
-        target = replace(target, classes=tuple(target.classes[code] for code in order))
-        if target == self.target:
-            return self
-        recoded = tuple((row, int(np.argmax(order == own))) for row, own in self._examples)
-        return replace(self, outputs=((name, target),), _examples=recoded)
-
-    def typical_rows(self, count: int) -> np.ndarray:
-        """Returns made-up rows as `transform` gives them, each column drawn from its summary."""
-        rng = np.random.default_rng(0)
-        features: list[np.ndarray] = []
-        for encoding, summary in zip(self.columns, self.summaries, strict=True):
-            values = rng.permutation(summary.draw(count))
-            if isinstance(encoding, Vocabulary):
-                features.append(np.nan_to_num(values, nan=UNKNOWN))
-            else:
-                features += encoding.compute(values, np)
-        return self._as_array(features, count)
-
-    def match(self, table: Any, name: str = "x", owner: str = "the schema") -> list[Column]:
-        """Returns this schema's columns of a table."""
-        return match_columns(read_columns(table, name, self.names), self.names, name, owner)
-
-    def model_inputs(self, columns: list[Column]) -> Any:
-        """Encodes matched columns as a builder's graph takes them: numbers and codes apart."""
-        rows, parts = len(columns[0].values), {}
-        for key, dtype in (("numerical", np.float32), ("categorical", np.int32)):
-            if features := getattr(self, key):
-                parts[key] = np.empty((rows, len(features)), dtype)
-        filled = dict.fromkeys(parts, 0)
-        with np.errstate(over="ignore"):
-            for feature, values in zip(self.features, self._encode(columns), strict=True):
-                key = "categorical" if feature.cardinality else "numerical"
-                parts[key][:, filled[key]] = values
-                filled[key] += 1
-        return parts if len(parts) > 1 else parts.popitem()[1]
+        columns = read_known_columns(table, self.names, name)
+        return self._stack(self._encode(columns), len(columns[0].values))
 
     @property
     def names(self) -> list[str | int]:
@@ -265,17 +212,18 @@ class Schema:
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "Schema":
         """Undoes `get_config`."""
-        if config["format_version"] not in (1, FORMAT_VERSION):
+        config = upgrade_schema(config)
+        if config["format_version"] != FORMAT_VERSION:
             raise ValueError(
-                f"The schema must have format version 1 or {FORMAT_VERSION}; a later release may "
-                f"have written it. Received: {config['format_version']!r}"
+                f"The schema must have format version {FORMAT_VERSION} or less; a later release "
+                f"may have written it. Received: {config['format_version']!r}"
             )
         return cls(
             tuple(map(_column_from_config, config["columns"])),
             tuple((name, Target.from_config(target)) for name, target in config["outputs"]),
             config["num_rows"],
-            summaries=tuple(Summary(**_with_tuples(one)) for one in config.get("summaries", ())),
-            has_text_names=config.get("has_text_names", True),
+            summaries=tuple(Summary(**_with_tuples(one)) for one in config["summaries"]),
+            has_text_names=config["has_text_names"],
         )
 
     def __repr__(self) -> str:
@@ -288,7 +236,7 @@ class Schema:
         rows = [f"{name:{first}}{kind:{second}}{details}".rstrip() for name, kind, details in lines]
         return "\n".join([f"Schema of {self.num_rows:,} rows", *rows])
 
-    def _as_array(self, features: Iterable[np.ndarray], rows: int) -> np.ndarray:
+    def _stack(self, features: Iterable[np.ndarray], rows: int) -> np.ndarray:
         result = np.empty((rows, self.num_features), np.float32)
         with np.errstate(over="ignore"):
             for index, values in enumerate(features):
@@ -315,17 +263,38 @@ class Schema:
             check.finish()
 
 
-def _hash_rows(x: np.ndarray) -> np.ndarray:
-    frame = pd.DataFrame(x.reshape(len(x), -1).astype(np.float32, copy=False))
-    return pd.util.hash_pandas_object(frame, index=False).to_numpy().view(np.int64)
+def with_classes_as_coded(schema: Schema, x: np.ndarray, y: np.ndarray | None) -> Schema:
+    """Returns the schema with its classes in the order in which a user's y has coded them."""
+    if not schema._examples or y is None:
+        return schema
+    ((name, target),) = schema.outputs
+    order = find_order(schema._examples, len(target.classes), x, y)
+    if order is None or order == sorted(order):
+        return schema
+    target = replace(target, classes=tuple(target.classes[code] for code in order))
+    recoded = tuple((row, order.index(own)) for row, own in schema._examples)
+    return replace(schema, outputs=((name, target),), _examples=recoded)
+
+
+def typical_rows(schema: Schema, count: int) -> np.ndarray:
+    """Returns made-up rows as `transform` gives them, each column drawn from its summary."""
+    rng = np.random.default_rng(0)
+    features: list[np.ndarray] = []
+    for encoding, summary in zip(schema.columns, schema.summaries, strict=True):
+        values = rng.permutation(summary.draw(count))
+        if isinstance(encoding, Vocabulary):
+            features.append(np.nan_to_num(values, nan=UNKNOWN))
+        else:
+            features += encoding.compute(values, np)
+    return schema._stack(features, count)
 
 
 def _with_tuples(config: dict[str, Any]) -> dict[str, Any]:
     return {key: tuple(one) if isinstance(one, list) else one for key, one in config.items()}
 
 
-def _column_from_config(config: dict[str, Any]) -> Quantity | Vocabulary:
+def _column_from_config(config: dict[str, Any]) -> NumericColumn | Vocabulary:
     config = _with_tuples(config)
     if "levels" in config:
         return Vocabulary(**config)
-    return Quantity(**{**config, "shift": Shift(**config["shift"])})
+    return NumericColumn(**{**config, "shift": OffsetScale(**config["shift"])})

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from keras_numembed.data.categories import MAX_SMALL_VOCABULARY, Vocabulary
-from keras_numembed.data.quantities import Quantity
-from keras_numembed.data.tallies import Tally, weighted_quantiles
+from keras_numembed.data.numeric_columns import NumericColumn
+from keras_numembed.data.value_counts import ValueCounts, weighted_quantiles
 
 _RARE_COUNT = 5
 _MAX_STORED_VALUES = 32
@@ -38,23 +38,29 @@ class Summary:
     shares: tuple[float, ...] = ()
 
     @classmethod
-    def of(cls, encoding: Quantity | Vocabulary, tally: Tally) -> "Summary":
+    def of(cls, encoding: NumericColumn | Vocabulary, value_counts: ValueCounts) -> "Summary":
         """Summarises a column's training rows."""
         if isinstance(encoding, Vocabulary):
-            by_level = dict(sorted(encoding.count_levels(tally).items(), key=lambda one: one[::-1]))
+            by_level = dict(
+                sorted(encoding.count_levels(value_counts).items(), key=lambda one: one[::-1])
+            )
             counts = np.array(list(by_level.values()))
             codes = np.array(encoding.exact_codes(list(by_level)))
             # Good and Turing: a new row is unknown as often as one left out of training would be.
             at_the_limit = 2 if len(counts) > MAX_SMALL_VOCABULARY else 1
-            unknown = encoding.unknown_share + counts[counts == at_the_limit].sum() / tally.rows
+            unknown = (
+                encoding.unknown_share + counts[counts == at_the_limit].sum() / value_counts.rows
+            )
             return cls(
-                tally.missing / tally.rows,
+                value_counts.missing / value_counts.rows,
                 unknown=min(float(unknown), 1.0),
                 has_rare_levels=bool(counts.min() < _RARE_COUNT),
-                **_condense(codes, counts, tally.rows),
+                **_condense(codes, counts, value_counts.rows),
             )
-        values = encoding.read_cells(tally.cells)
-        missing = (tally.missing + tally.counts[np.isnan(values)].sum()) / tally.rows
+        values = encoding.read_cells(value_counts.cells)
+        missing = (
+            value_counts.missing + value_counts.counts[np.isnan(values)].sum()
+        ) / value_counts.rows
         finite = np.isfinite(values)
         if not finite.any():
             return cls(float(missing))
@@ -65,9 +71,9 @@ class Summary:
         return cls(
             float(missing),
             (float(values[finite].min()), float(values[finite].max())),
-            tuple(weighted_quantiles(np.abs(values[sized]), tally.counts[sized], levels)),
-            tally.zone if encoding.kind == "date" else None,
-            **_condense(values[order], tally.counts[order], tally.rows),
+            tuple(weighted_quantiles(np.abs(values[sized]), value_counts.counts[sized], levels)),
+            value_counts.zone if encoding.kind == "date" else None,
+            **_condense(values[order], value_counts.counts[order], value_counts.rows),
         )
 
     def draw(self, count: int) -> np.ndarray:

@@ -37,7 +37,7 @@ class Column:
         cells = self.values[:100] if self.values.dtype.kind in "OU" else ()
         return next((zone for cell in cells if (zone := zone_of(cell)) is not None), None)
 
-    def take(self, rows: np.ndarray) -> "Column":
+    def take(self, rows: Any) -> "Column":
         """Returns the column's chosen rows."""
         return replace(self, values=self.values[rows])
 
@@ -99,9 +99,12 @@ def read_columns(table: Any, name: str = "x", wanted: Sequence[Any] = ()) -> lis
     return columns
 
 
-def match_columns(
-    columns: list[Column], names: Sequence[str | int], name: str = "x", owner: str = "the schema"
-) -> list[Column]:
+def read_known_columns(table: Any, names: Sequence[str | int], name: str = "x") -> list[Column]:
+    """Returns these columns of a table, in this order."""
+    return _match_columns(read_columns(table, name, names), names, name)
+
+
+def _match_columns(columns: list[Column], names: Sequence[str | int], name: str) -> list[Column]:
     """Returns the expected columns: by name if both sides have names, else by position."""
     if _are_names(names) and isinstance(columns[0].name, str):
         by_name = {column.name: column for column in columns}
@@ -110,13 +113,13 @@ def match_columns(
         if absent or repeated:
             problem = f"none of {absent}" if absent else f"several of {repeated}"
             raise ValueError(
-                f"`{name}` must have each column that {owner} was made with, once. "
+                f"`{name}` must have each column that the schema was made with, once. "
                 f"For a missing value, give None. Received: {problem}"
             )
         return [by_name[one] for one in names]
     if len(columns) != len(names):
         raise ValueError(  # In scikit-learn's words, which its checks look for.
-            f"X has {len(columns)} features, but {owner} is expecting {len(names)} "
+            f"X has {len(columns)} features, but Schema is expecting {len(names)} "
             "features as input."
         )
     if _are_names(names) and list(names) != list(map(str, range(len(columns)))):

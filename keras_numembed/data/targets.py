@@ -31,12 +31,19 @@ def infer_task(y: np.ndarray) -> str:
     """Floats and integers with many values are regression; everything else is classes."""
     if is_one_hot(y):
         return "multiclass"
+    if y.ndim > 1 and y.shape[1] > 1 and y.dtype.kind != "f" and is_indicator(y):
+        return "multilabel"
     if y.dtype.kind == "f" or y.ndim > 1:
         return "regression"
-    count = len(set(map(_stripped, pd.unique(y).tolist())))
-    if y.dtype.kind in "iu" and count > MAX_INFERRED_CLASSES:
+    if y.dtype.kind in "iu" and len(pd.unique(y)) > MAX_INFERRED_CLASSES:
         return "regression"
-    return "binary" if count <= 2 else "multiclass"
+    return _task_of_labels(y)
+
+
+def _task_of_labels(y: np.ndarray) -> str:
+    if y.ndim > 1:
+        return "multilabel"
+    return "binary" if len(set(map(_stripped, pd.unique(y).tolist()))) <= 2 else "multiclass"
 
 
 def warn_if_like_classes(y: np.ndarray) -> None:
@@ -66,7 +73,7 @@ class Target:
     @classmethod
     def infer(cls, y: np.ndarray, task: str | None = None) -> "Target":
         """Describes a checked target, or just its distinct rows."""
-        check_choice("task", task, (*TASKS, None))
+        check_choice("task", task, (*TASKS, "classification", None))
         if y.ndim not in (1, 2):
             raise ValueError(f"`y` must have one or two axes. Received: shape {y.shape}")
         is_flat, width = y.ndim == 1, 1 if y.ndim == 1 else y.shape[1]
@@ -74,12 +81,13 @@ class Target:
         if task is None:
             _refuse_numbers_as_text(y)
             task = infer_task(y)
-            if task == "regression" and y.dtype.kind != "f" and width > 1 and is_indicator(y):
-                task = "multilabel"
             if task == "regression":
                 warn_if_like_classes(y)
+        dtype = "<i8"
+        if task == "classification" and (task := _task_of_labels(y)) == "multilabel":
+            dtype = np.result_type(y, np.int8).str
         if task in ("regression", "multilabel"):
-            target = cls(task, width, tuple(range(width * (task == "multilabel"))), "<i8", is_flat)
+            target = cls(task, width, tuple(range(width * (task == "multilabel"))), dtype, is_flat)
         else:
             labels = np.arange(width) if is_one_hot(y) else _distinct_labels(y.ravel())
             most = 2 if task == "binary" else MAX_CLASSES
@@ -93,6 +101,11 @@ class Target:
             target = cls(task, width, tuple(labels.tolist()), labels.dtype.str, is_flat)
         target.encode(y)
         return target
+
+    @property
+    def has_classes(self) -> bool:
+        """Whether each row has one class."""
+        return self.task in ("binary", "multiclass")
 
     @property
     def labels(self) -> np.ndarray:

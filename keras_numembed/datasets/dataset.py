@@ -20,6 +20,7 @@ class Dataset:
     With `as_frame`, x is a DataFrame and y a Series, as they were saved.
 
     Attributes:
+        model_arguments: Those that fit a builder to it: `build_mlp(**data.model_arguments)`.
         name: The table's name.
         task: `"regression"`, `"binary"` or `"multiclass"`.
         train, val, test: The splits.
@@ -42,7 +43,6 @@ class Dataset:
 
     @property
     def model_arguments(self) -> dict[str, Any]:
-        """The arguments that fit a builder to this table: `build_mlp(**data.model_arguments)`."""
         return {
             "num_numerical": len(self.numerical_names),
             "task": self.task,

@@ -3,59 +3,59 @@
 import copy
 import functools
 import os
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import fields
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
 from typing import Any, ClassVar, TypeVar
 
 import keras
 import numpy as np
-from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.base import BaseEstimator, RegressorMixin, is_regressor
 from sklearn.utils.validation import check_is_fitted
 
-from keras_numembed import legacy
-from keras_numembed.arguments import check_rate
-from keras_numembed.data.rows import Rows
-from keras_numembed.data.targets import Target
-from keras_numembed.estimators import scoring, storage
-from keras_numembed.estimators.inspection import Inspection
-from keras_numembed.estimators.reading import read_rows
-from keras_numembed.estimators.views import EncoderView, TargetView
-from keras_numembed.models.examples import Reader
-from keras_numembed.models.export import export_raw
-from keras_numembed.models.export.plan import Plan
-from keras_numembed.models.inputs import rows_of_columns
-from keras_numembed.models.outputs import describe_outputs
+from keras_numembed.data.arrays import to_numpy
+from keras_numembed.data.labels import check_one_weight_a_row, read_labels
+from keras_numembed.data.schema import Schema
+from keras_numembed.estimators import storage
+from keras_numembed.estimators.raw_rows import RawRows
+from keras_numembed.estimators.scoring import MONITOR, Scoring, read_scoring
+from keras_numembed.estimators.target_decoder import TargetDecoder
+from keras_numembed.migrations.estimators import upgrade_pickle
+from keras_numembed.models.explaining.explanation import feature_importances
 from keras_numembed.models.table_model import TableModel
-from keras_numembed.training.callbacks import History, deadline_after
-from keras_numembed.training.holdout import split_rows
+from keras_numembed.training.callbacks import deadline_after, seconds_until
 from keras_numembed.training.randomness import borrowed_randomness, draw_seed
-from keras_numembed.training.recipe import Recipe
-from keras_numembed.training.sources import RowSource
+from keras_numembed.training.recipe import VALIDATION_FRACTION, Recipe
 
 Self = TypeVar("Self", bound="NumEmbedEstimator")
-Method = TypeVar("Method", bound=Callable[..., Any])
-
-_VIEWS = ("model_", "encoder_", "target_", "schema_", "_inspection")
+_WORKED_OUT_ON_USE = ("model_", "_importances", "_embedder")
 
 
-def takes_lower_case_x(method: Method) -> Method:
-    """Lets `x=` stand for `X=`. In the signature, scikit-learn would take it for metadata."""
-
-    @functools.wraps(method)
-    def wrapper(*args: Any, **kwargs: Any) -> Any:
-        alias = {"X": kwargs.pop("x")} if "x" in kwargs else {}
-        return method(*args, **alias, **kwargs)
-
-    return wrapper  # type: ignore[return-value]
-
-
+@dataclass(kw_only=True, eq=False, repr=False)
 class NumEmbedEstimator(BaseEstimator):
     """Infers a schema, and builds and trains by the recipe. `NumEmbedRegressor` has the docs."""
+
+    backbone: str = "tabm"
+    embedding: Any = "auto"
+    backbone_options: Mapping[str, Any] | None = None
+    preset: str = "default"
+    learning_rate: float | None = None
+    weight_decay: float | None = None
+    batch_size: int | None = None
+    max_steps: int | None = None
+    time_limit: float | None = None
+    monotonic_cst: Any = None
+    scoring: Any = "loss"
+    validation_fraction: float | None = VALIDATION_FRACTION
+    categorical_features: Any = None
+    numerical_features: Any = None
+    max_categories: int | None = None
+    random_state: Any = None
+    verbose: int = 1
+    refit: bool = False
 
     # As for `GroupKFold`, scikit-learn routes `groups` here without being asked to.
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
 
-    @takes_lower_case_x
     def fit(
         self: Self,
         X: Any,
@@ -85,41 +85,40 @@ class NumEmbedEstimator(BaseEstimator):
             callbacks: Keras callbacks, such as `TensorBoard`. They see the validated fit, and not
                 its repetition on all rows.
         """
-        parameters = vars(self)
+        parameters = self.get_params(deep=False)
         recipe = Recipe(
             **{f.name: parameters[f.name] for f in fields(Recipe) if f.name in parameters}
         )
         deadline = deadline_after(recipe.time_limit)
-        scorer, seed = scoring.read_scoring(self.scoring), draw_seed(self.random_state)
-        if self.validation_fraction is not None:
-            check_rate("validation_fraction", self.validation_fraction)
-        if y is None:  # In scikit-learn's words, which its checks look for.
-            raise ValueError(
-                f"{type(self).__name__} requires y to be passed, but the target y is None"
-            )
+        scorer, seed = read_scoring(self.scoring), draw_seed(self.random_state)
         callbacks = _read_callbacks(callbacks)
-        validation = _read_validation(validation_data, X_val, y_val, sample_weight_val)
-        schema, rows, later = read_rows(self, (X, y, sample_weight), groups, validation)
+        training = self._read(X, y, sample_weight)
+        given = _read_validation(validation_data, X_val, y_val, sample_weight_val)
+        validation = None if given is None else self._read(*given, "validation ")
+        schema = self._infer_schema(training, validation)
+        weighted, weighted_validation = self._with_class_weight(schema, training, validation)
         head = {key: parameters[key] for key in ("loss", "tweedie_power") if key in parameters}
-
+        so_far = keras.callbacks.History()
+        options: dict[str, Any] = {"verbose": self.verbose, "callbacks": [*callbacks, so_far]}
         with borrowed_randomness(seed):
             model = recipe.build(schema, monotonic_cst=self.monotonic_cst, **head)
-            reader = Reader(model, describe_outputs(model))
-            split = split_rows(
-                RowSource(reader, rows.encode(schema, "y")),
-                validation_data=later and RowSource(reader, later.encode(schema, "validation y")),
-                validation_fraction=self.validation_fraction,
-                refit=recipe.refit,
-            )
-            so_far = History()
-            options: dict[str, Any] = {"verbose": self.verbose, "callbacks": [*callbacks, so_far]}
-            judged = later if split.held_out is None else rows.take(split.held_out)
-            if judged and scorer:
+            if scorer:
                 in_training = copy.copy(self)._set_fitted(model, {}, seed)
-                options["callbacks"].insert(0, scoring.Scoring(scorer, in_training, judged))
-                options |= {"monitor": scoring.MONITOR, "mode": "max"}
+                options["callbacks"].insert(0, Scoring(scorer, in_training, training, validation))
+                options |= {"monitor": MONITOR, "mode": "max"}
+            if recipe.time_limit is not None:
+                options["time_limit"] = seconds_until(deadline)
             try:
-                history = recipe.fit_split(split, deadline, **options)
+                history = recipe.train(
+                    model,
+                    X,
+                    weighted.y,
+                    sample_weight=weighted.weight,
+                    validation_data=weighted_validation,
+                    validation_fraction=self.validation_fraction,
+                    groups=groups,
+                    **options,
+                )
             except KeyboardInterrupt:
                 if so_far.history:
                     self._set_fitted(_uncompiled(model), so_far.history, seed)
@@ -127,19 +126,37 @@ class NumEmbedEstimator(BaseEstimator):
         return self._set_fitted(_uncompiled(model), history.history, seed)
 
     @property
-    def feature_importances_(self) -> np.ndarray:
-        """Each column's share of the mean absolute Shapley value, over made-up typical rows."""
-        check_is_fitted(self)
-        return self._inspection.importances.copy()
+    def schema_(self) -> Any:
+        return self.table_model_.schema
 
-    @takes_lower_case_x
+    encoder_ = schema_
+
+    @property
+    def target_(self) -> "TargetDecoder":
+        return TargetDecoder(self.table_model_)
+
+    @functools.cached_property
+    def model_(self) -> keras.Model:
+        model = keras.Model(
+            self.table_model_.input, self.table_model_.output, name=self.table_model_.name
+        )
+        model(model.input)  # Keras exports only a model that has been called.
+        return model
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        check_is_fitted(self)
+        if not self.schema_.summaries:  # scikit-learn's tools ask with `hasattr`.
+            raise AttributeError("Its schema has no typical values: use `explain`, or fit again.")
+        return self._importances.copy()
+
     def embed(self, X: Any) -> np.ndarray:
         """Returns one vector a row, for neighbours and clustering.
 
         It is the first hidden layer of TabM or an MLP, and the last of the other backbones.
         """
-        rows = self._read(X)
-        return self._inspection.embed(rows)
+        check_is_fitted(self)
+        return self._embedder.predict(X, verbose=0).astype(np.float32)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the fitted estimator to one file, whole or not at all. It holds no pickle."""
@@ -154,7 +171,7 @@ class NumEmbedEstimator(BaseEstimator):
     def load(cls: type[Self], path: str | os.PathLike[str]) -> Self:
         """Returns the estimator that `save` wrote, on any backend."""
         state, model = storage.read(path)
-        is_regression = state["task"] == "regression"
+        is_regression = model.schema.task == "regression"
         if is_regression != issubclass(cls, RegressorMixin):
             other = "NumEmbedRegressor" if is_regression else "NumEmbedClassifier"
             raise ValueError(f"{path} holds a {other}. Open it with `{other}.load`.")
@@ -168,19 +185,14 @@ class NumEmbedEstimator(BaseEstimator):
         The arguments are as in `TableModel.export`.
         """
         check_is_fitted(self)
-        self.table_model_.check_levels(levels)
-        export_raw(Plan.of(self.table_model_, levels, self.target_.ending(levels)), path, format)
+        self.table_model_.export(path, format, levels=levels, as_estimator=True)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {key: one for key, one in super().__getstate__().items() if key not in _VIEWS}
+        state = super().__getstate__()
+        return {key: state[key] for key in state if key not in _WORKED_OUT_ON_USE}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        state = legacy.upgrade_estimator(state)
-        # An older pickle lacks the later parameters. A user's subclass may need arguments.
-        ours = next(one for one in type(self).__mro__ if one.__module__.startswith(__package__))
-        super().__setstate__(state if "refit" in state else {**vars(ours()), **state})
-        if "table_model_" in state:
-            self._set_fitted(self.table_model_, self.history_, self.seed_)
+        super().__setstate__(upgrade_pickle(state))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -190,34 +202,70 @@ class NumEmbedEstimator(BaseEstimator):
     def _check_y(self, y: np.ndarray, name: str) -> np.ndarray:
         raise NotImplementedError
 
-    def _infer_target(self, y: np.ndarray) -> Target:
-        raise NotImplementedError
+    def _with_class_weight(
+        self, schema: Schema, training: RawRows, validation: RawRows | None
+    ) -> tuple[RawRows, RawRows | None]:
+        return training, validation
 
-    def _set_fitted(self: Self, model: Any, history: Mapping[str, Any], seed: int) -> Self:
-        schema = self.schema_ = model.schema
+    def _read(self, x: Any, y: Any, weight: Any, prefix: str = "") -> RawRows:
+        if y is None:  # In scikit-learn's words, which its checks look for.
+            raise ValueError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None"
+            )
+        rows = len(np.atleast_1d(to_numpy(y, f"{prefix}y")))  # `train` compares it with x.
+        (labels,), (weights,) = read_labels(x, y, weight, rows, prefix=prefix)
+        check_one_weight_a_row(weights, prefix)
+        return RawRows(x, self._check_y(np.asarray(labels), f"{prefix}y"), weights)
+
+    def _infer_schema(self, training: RawRows, validation: RawRows | None) -> Schema:
+        """Rows that a refit learns from count too, and may add levels and classes."""
+        infer = functools.partial(
+            Schema.infer,
+            task="regression" if is_regressor(self) else "classification",
+            categorical_features=self.categorical_features,
+            numerical_features=self.numerical_features,
+            max_categories=self.max_categories,
+        )
+        schema = infer(training.x, training.y, sample_weight=training.weight)
+        if not (validation and self.refit):
+            return schema
+        schema.transform(validation.x, name="validation x")  # It warns of rows in other units.
+        target = schema.target
+        if target.has_classes and not set(target.respell(validation.y).flat) & set(target.classes):
+            target.encode(
+                validation.y, "validation y"
+            )  # None is known: they are spelled otherwise.
+        return infer(iter([training, validation]))
+
+    def _set_fitted(self: Self, model: TableModel, history: Mapping[str, Any], seed: int) -> Self:
+        for name in (*_WORKED_OUT_ON_USE, "feature_names_in_"):
+            self.__dict__.pop(name, None)
         self.table_model_, self.history_, self.seed_ = model, history, seed
-        self.model_ = keras.Model(model.input, model.output, name=model.name)
-        self.model_(model.input)  # Keras exports only a model that has been called.
-        self._inspection = Inspection(model)
-        self.encoder_ = EncoderView(schema)
-        self.target_ = TargetView(schema.target, describe_outputs(model)[0].readout)
-        self.n_features_in_ = len(schema.names)
-        self.__dict__.pop("feature_names_in_", None)
-        if isinstance(schema.names[0], str) and schema.has_text_names:
-            self.feature_names_in_ = np.array(schema.names, object)
+        names = self.schema_.names
+        self.n_features_in_ = len(names)
+        if isinstance(names[0], str) and self.schema_.has_text_names:
+            self.feature_names_in_ = np.array(names, object)
         return self
 
-    def _read(self, x: Any) -> Rows:
+    def _predict(self, x: Any) -> np.ndarray:
         check_is_fitted(self)
-        return rows_of_columns(self.schema_, self.schema_.match(x, owner=type(self).__name__))
+        return self.target_.reshape(self.table_model_.predict(x, verbose=0))
 
-    def _outputs(self, x: Any) -> np.ndarray:
-        rows = self._read(x)
-        return self.table_model_.run_rows(rows)
+    @functools.cached_property
+    def _importances(self) -> np.ndarray:
+        return feature_importances(self.table_model_)
+
+    @functools.cached_property
+    def _embedder(self) -> TableModel:
+        # Later layers keep little but the prediction, and find worse neighbours.
+        layers = {layer.name: layer for layer in self.table_model_.layers}
+        hidden = layers["dense_1"].output if "dense_1" in layers else layers["head"].input
+        vectors = keras.ops.mean(hidden, axis=1) if len(hidden.shape) == 3 else hidden
+        return TableModel(self.table_model_.input, vectors, schema=self.schema_)
 
 
-def _uncompiled(model: keras.Model) -> keras.Model:
-    return TableModel.like(model, model.input, model.output, model.name)
+def _uncompiled(model: TableModel) -> TableModel:
+    return TableModel(model.input, model.output, model.name, schema=model.schema)
 
 
 def _read_callbacks(given: Any) -> list[keras.callbacks.Callback]:
@@ -227,7 +275,7 @@ def _read_callbacks(given: Any) -> list[keras.callbacks.Callback]:
     return callbacks
 
 
-def _read_validation(data: Any, *parts: Any) -> tuple[Any, ...] | None:
+def _read_validation(data: Any, *parts: Any) -> tuple[Any, Any, Any] | None:
     """Returns (x, y, weight) from either spelling of the validation rows."""
     given = [
         name
@@ -240,10 +288,10 @@ def _read_validation(data: Any, *parts: Any) -> tuple[Any, ...] | None:
             f"Give both `X_val` and `y_val`, or else `validation_data`. Received: {given}"
         )
     if data is None:
-        return parts if given else None
+        return (parts[0], parts[1], parts[2]) if given else None
     if not isinstance(data, tuple | list) or len(data) not in (2, 3):
         raise ValueError(
             "`validation_data` must be (x, y) or (x, y, sample_weight). "
             f"Received: {type(data).__name__}"
         )
-    return (*data, None)[:3]
+    return keras.utils.unpack_x_y_sample_weight(data)

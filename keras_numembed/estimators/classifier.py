@@ -1,7 +1,7 @@
 """The scikit-learn classifier."""
 
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,11 +12,14 @@ from sklearn.utils import column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
 from keras_numembed.data.arrays import to_numpy
-from keras_numembed.data.targets import Target, is_indicator
-from keras_numembed.estimators.base import NumEmbedEstimator, takes_lower_case_x
-from keras_numembed.training.recipe import VALIDATION_FRACTION
+from keras_numembed.data.labels import read_class_weight
+from keras_numembed.data.schema import Schema
+from keras_numembed.data.targets import is_indicator
+from keras_numembed.estimators.base import NumEmbedEstimator
+from keras_numembed.estimators.raw_rows import RawRows
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class NumEmbedClassifier(ClassifierMixin, NumEmbedEstimator):
     """A scikit-learn classifier for raw tables, whose defaults need no tuning.
 
@@ -39,66 +42,22 @@ class NumEmbedClassifier(ClassifierMixin, NumEmbedEstimator):
         (['no', 'yes'], (5, 2))
     """
 
-    def __init__(
-        self,
-        *,
-        backbone: str = "tabm",
-        embedding: Any = "auto",
-        backbone_options: Mapping[str, Any] | None = None,
-        preset: str = "default",
-        learning_rate: float | None = None,
-        weight_decay: float | None = None,
-        batch_size: int | None = None,
-        max_steps: int | None = None,
-        time_limit: float | None = None,
-        monotonic_cst: Any = None,
-        scoring: Any = "loss",
-        validation_fraction: float | None = VALIDATION_FRACTION,
-        categorical_features: Any = None,
-        numerical_features: Any = None,
-        max_categories: int | None = None,
-        class_weight: Mapping[Any, float] | str | None = None,
-        random_state: Any = None,
-        verbose: int = 1,
-        refit: bool = False,
-    ) -> None:
-        self.backbone = backbone
-        self.embedding = embedding
-        self.backbone_options = backbone_options
-        self.preset = preset
-        self.learning_rate = learning_rate
-        self.weight_decay = weight_decay
-        self.batch_size = batch_size
-        self.max_steps = max_steps
-        self.time_limit = time_limit
-        self.monotonic_cst = monotonic_cst
-        self.scoring = scoring
-        self.validation_fraction = validation_fraction
-        self.categorical_features = categorical_features
-        self.numerical_features = numerical_features
-        self.max_categories = max_categories
-        self.class_weight = class_weight
-        self.random_state = random_state
-        self.verbose = verbose
-        self.refit = refit
+    class_weight: Mapping[Any, float] | str | None = None
 
     @property
     def classes_(self) -> np.ndarray:
         """The labels, sorted."""
-        return self.target_.labels
+        return self.schema_.target.labels
 
-    @takes_lower_case_x
     def predict_proba(self, X: Any) -> np.ndarray:
         """Returns each class's probability, or each label's, of shape (rows, classes)."""
-        outputs = self._outputs(X)
-        return self.target_.decode(outputs)
+        return self._predict(X)
 
-    @takes_lower_case_x
     def predict(self, X: Any) -> np.ndarray:
         """Returns each row's likeliest label, or a 0 or a 1 for each of several labels."""
         probabilities = self.predict_proba(X)
-        if self.target_.task == "multilabel":
-            return (probabilities > 0.5).astype(self.target_.target.dtype)
+        if self.schema_.task == "multilabel":
+            return (probabilities > 0.5).astype(self.schema_.target.dtype)
         return self.classes_[probabilities.argmax(axis=1)]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -107,7 +66,7 @@ class NumEmbedClassifier(ClassifierMixin, NumEmbedEstimator):
         if isinstance(self.classes_[0], pd.Interval):  # scikit-learn's metrics take none.
             y, predicted = (np.asarray(labels, object).astype(str) for labels in (y, predicted))
         elif isinstance(self.classes_[0], str):
-            y = self.target_.target.respell(to_numpy(y, "y"))
+            y = self.schema_.target.respell(to_numpy(y, "y"))
         return accuracy_score(y, predicted, sample_weight=sample_weight)
 
     def __sklearn_tags__(self) -> Any:
@@ -127,8 +86,24 @@ class NumEmbedClassifier(ClassifierMixin, NumEmbedEstimator):
             check_classification_targets(labels)
         return labels
 
-    def _infer_target(self, y: np.ndarray) -> Target:
-        if y.ndim == 2:
-            return replace(Target.infer(y, "multilabel"), dtype=np.result_type(y, np.int8).str)
-        target = Target.infer(y, "multiclass")
-        return replace(target, task="binary", output_dim=1) if target.output_dim == 2 else target
+    def _with_class_weight(
+        self, schema: Schema, training: RawRows, validation: RawRows | None
+    ) -> tuple[RawRows, RawRows | None]:
+        if self.class_weight is None:
+            return training, validation
+        target = schema.target
+        if not target.has_classes:
+            raise ValueError(
+                f"A multilabel y takes no `class_weight`. Received: {self.class_weight!r}"
+            )
+        codes, weight = target.encode(training.y), training.weight
+        if validation and self.refit:  # Those rows may hold a class that the others lack.
+            codes = np.concatenate([codes, target.encode(validation.y)])
+            weight = None if weight is None else np.pad(weight, (0, len(validation.y)), "mean")
+        factors = read_class_weight(self.class_weight, target.classes, codes, weight)
+
+        def weighted(rows: RawRows) -> RawRows:
+            own = factors[target.encode(rows.y)]
+            return rows._replace(weight=own if rows.weight is None else own * rows.weight)
+
+        return weighted(training), validation and weighted(validation)

@@ -1,18 +1,18 @@
 """The scikit-learn regressor."""
 
-from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from sklearn.base import RegressorMixin
+from sklearn.utils.validation import check_is_fitted
 
 from keras_numembed.data.arrays import to_numbers
-from keras_numembed.data.targets import Target
-from keras_numembed.estimators.base import NumEmbedEstimator, takes_lower_case_x
+from keras_numembed.estimators.base import NumEmbedEstimator
 from keras_numembed.models.losses import LOSSES
-from keras_numembed.training.recipe import VALIDATION_FRACTION
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class NumEmbedRegressor(RegressorMixin, NumEmbedEstimator):
     """A scikit-learn regressor for raw tables, whose defaults need no tuning.
 
@@ -33,9 +33,9 @@ class NumEmbedRegressor(RegressorMixin, NumEmbedEstimator):
     Attributes:
         schema_: What each column was taken for.
         table_model_: The Keras model, uncompiled. It takes a raw table.
-        model_: The same graph, which takes `encoder_.transform(X)`. `target_.decode` turns its
-            outputs into predictions.
-        feature_importances_: One share a column, summing to 1. It is worked out on first use.
+        model_, encoder_, target_: The same graph, which takes `encoder_.transform(X)`: `encoder_`
+            is the schema. `target_.decode` turns its outputs into predictions.
+        feature_importances_: What `feature_importances` gives. It is worked out on first use.
         history_: Each epoch's losses and scores.
         seed_: The `random_state` that repeats this fit.
         n_features_in_, feature_names_in_: As in scikit-learn.
@@ -47,63 +47,17 @@ class NumEmbedRegressor(RegressorMixin, NumEmbedEstimator):
         (5,)
     """
 
-    def __init__(
-        self,
-        *,
-        loss: str = "squared_error",
-        tweedie_power: float = 1.5,
-        backbone: str = "tabm",
-        embedding: Any = "auto",
-        backbone_options: Mapping[str, Any] | None = None,
-        preset: str = "default",
-        learning_rate: float | None = None,
-        weight_decay: float | None = None,
-        batch_size: int | None = None,
-        max_steps: int | None = None,
-        time_limit: float | None = None,
-        monotonic_cst: Any = None,
-        scoring: Any = "loss",
-        validation_fraction: float | None = VALIDATION_FRACTION,
-        categorical_features: Any = None,
-        numerical_features: Any = None,
-        max_categories: int | None = None,
-        random_state: Any = None,
-        verbose: int = 1,
-        refit: bool = False,
-    ) -> None:
-        self.loss = loss
-        self.tweedie_power = tweedie_power
-        self.backbone = backbone
-        self.embedding = embedding
-        self.backbone_options = backbone_options
-        self.preset = preset
-        self.learning_rate = learning_rate
-        self.weight_decay = weight_decay
-        self.batch_size = batch_size
-        self.max_steps = max_steps
-        self.time_limit = time_limit
-        self.monotonic_cst = monotonic_cst
-        self.scoring = scoring
-        self.validation_fraction = validation_fraction
-        self.categorical_features = categorical_features
-        self.numerical_features = numerical_features
-        self.max_categories = max_categories
-        self.random_state = random_state
-        self.verbose = verbose
-        self.refit = refit
+    loss: str = "squared_error"
+    tweedie_power: float = 1.5
 
-    @takes_lower_case_x
     def predict(self, X: Any) -> np.ndarray:
         """Returns float64 predictions in the units of y. Under `loss="quantile"`, the mean."""
-        outputs = self._outputs(X)
-        return self.target_.decode(outputs)
+        return self._predict(X)
 
-    @takes_lower_case_x
     def predict_quantiles(self, X: Any, levels: Any) -> np.ndarray:
         """Returns (rows, levels) quantiles, which never cross. It needs `loss="quantile"`."""
-        outputs = self._outputs(X)
-        self.table_model_.check_levels(np.asarray(levels))
-        return self.table_model_.decode(outputs, np.asarray(levels)).astype(np.float64)
+        check_is_fitted(self)
+        return self.table_model_.predict_quantiles(X, np.asarray(levels)).astype(np.float64)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -115,6 +69,3 @@ class NumEmbedRegressor(RegressorMixin, NumEmbedEstimator):
 
     def _check_y(self, y: np.ndarray, name: str) -> np.ndarray:
         return to_numbers(y, f"For regression, `{name}`")
-
-    def _infer_target(self, y: np.ndarray) -> Target:
-        return Target.infer(y, "regression")

@@ -8,7 +8,7 @@ import keras
 import numpy as np
 from sklearn.metrics import get_scorer, get_scorer_names
 
-from keras_numembed.estimators.reading import RawRows
+from keras_numembed.estimators.raw_rows import RawRows
 from keras_numembed.exceptions import SettingsWarning, warn
 
 MONITOR = "val_score"
@@ -32,19 +32,29 @@ class Scoring(keras.callbacks.Callback):
     Where the rows lack a class and the scorer needs every one, it reports NaN.
     """
 
-    def __init__(self, scorer: Any, estimator: Any, rows: RawRows) -> None:
+    def __init__(
+        self, scorer: Any, estimator: Any, training: RawRows, validation: RawRows | None
+    ) -> None:
         super().__init__()
-        target = estimator.schema_.target
-        self.score = functools.partial(scorer, estimator, rows.table(), target.respell(rows.y))
-        self.options = {} if rows.weight is None else {"sample_weight": rows.weight}
-        has_classes = target.task in ("binary", "multiclass")
-        present = len(np.unique(target.encode(rows.y))) if has_classes else 0
-        self.lacks_a_class = has_classes and present < len(target.classes)
-        self.has_failed = has_classes and present < 2  # One class ranks nothing.
+        self.scorer, self.estimator = scorer, estimator
+        self.training, self.rows = training, validation
+
+    def on_train_begin(self, logs: Any = None) -> None:
+        if self.params["held_out"] is not None:
+            self.rows = self.training.take(self.params["held_out"])
+        if self.rows is None:
+            return
+        (x, y, weight), target = self.rows, self.estimator.schema_.target
+        self.score = functools.partial(self.scorer, self.estimator, x, target.respell(y))
+        self.options = {} if weight is None else {"sample_weight": weight}
+        present = len(np.unique(target.encode(y))) if target.has_classes else 0
+        self.lacks_a_class = target.has_classes and present < len(target.classes)
+        self.has_failed = target.has_classes and present < 2  # One class ranks nothing.
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
-        logs[MONITOR] = math.nan if self.has_failed else self._evaluate()
-        self.has_failed = self.has_failed or (self.lacks_a_class and math.isnan(logs[MONITOR]))
+        if self.rows is not None:
+            logs[MONITOR] = math.nan if self.has_failed else self._evaluate()
+            self.has_failed = self.has_failed or (self.lacks_a_class and math.isnan(logs[MONITOR]))
 
     def _evaluate(self) -> float:
         try:

@@ -13,8 +13,8 @@ from typing import Any
 import keras
 import pandas as pd
 
-from keras_numembed import legacy
 from keras_numembed.files import write_atomically
+from keras_numembed.migrations.estimators import upgrade_file
 from keras_numembed.training.randomness import borrowed_randomness
 
 FORMAT_VERSION = 2
@@ -54,19 +54,16 @@ def read(path: str | os.PathLike[str]) -> tuple[dict[str, Any], Any]:
             text = archive.read(_STATE)
             if (version := json.loads(text)["format_version"]) in range(1, FORMAT_VERSION + 1):
                 state = json.loads(text, object_hook=_from_json)
-                model = _model_from_bytes(archive.read(_MODEL))
-                if version == 1:
-                    model = legacy.upgrade_file(state, model)
-                own = {"parameters": dict(state["parameters"]), "seed": state["seed"]}
-                return {**own, "history": state["history"], "task": model.schema.task}, model
+                state, model = upgrade_file(state, _model_from_bytes(archive.read(_MODEL)))
+                return {key: state[key] for key in ("parameters", "history", "seed")}, model
     except _DAMAGE as error:
         raise ValueError(
             f"{path} is damaged: it must be a whole file written by an estimator's `save`. "
             f"Received: {type(error).__name__}: {error}"
         ) from None
     raise ValueError(
-        f"{path} must have format version 1 or {FORMAT_VERSION}; a later release may have written "
-        f"it. Received: {version!r}"
+        f"{path} must have format version {FORMAT_VERSION} or less; a later release may have "
+        f"written it. Received: {version!r}"
     )
 
 

@@ -1,1 +1,1 @@
-"""The layers, one a file."""
+"""The paper's embeddings and baselines, one a file. `base/` holds what they share."""

@@ -6,7 +6,7 @@ import keras
 from keras import ops
 
 from keras_numembed.arguments import check_float, check_int
-from keras_numembed.layers.base import (
+from keras_numembed.layers.base.layer import (
     FanUniform,
     FeatureLayer,
     Tensor,
@@ -51,7 +51,7 @@ class AutoDisEmbedding(FeatureLayer):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self.set_regularizers(kernel_regularizer, bias_regularizer)
+        self._set_regularizers(kernel_regularizer, bias_regularizer)
         self.embedding_dim = check_int("embedding_dim", embedding_dim)
         self.num_meta_embeddings = check_int("num_meta_embeddings", num_meta_embeddings, high=4096)
         self.temperature = check_float("temperature", temperature)
@@ -60,23 +60,23 @@ class AutoDisEmbedding(FeatureLayer):
     def width(self) -> int:
         return self.embedding_dim
 
-    def build_features(self, num_features: int) -> None:
+    def _build_features(self, num_features: int) -> None:
         count = self.num_meta_embeddings
         shape = (num_features, count)
-        self.slope = self.add_float32_weight(
+        self.slope = self._add_float32_weight(
             "slope", shape, FanUniform(count), self.kernel_regularizer
         )
-        self.score_kernel = self.add_float32_weight(
+        self.score_kernel = self._add_float32_weight(
             "score_kernel", (*shape, count), FanUniform(count), self.kernel_regularizer
         )
-        self.kernel = self.add_float32_weight(
+        self.kernel = self._add_float32_weight(
             "kernel",
             (*shape, self.embedding_dim),
             keras.initializers.RandomUniform(0.01, 1.0),
             self.kernel_regularizer,
         )
 
-    def transform(self, x: Tensor) -> Tensor:
+    def _transform(self, x: Tensor) -> Tensor:
         # leaky_relu(slope * x) is |x| times one of two vectors, chosen by the sign of x, so the
         # square kernel meets those two and not every row.
         positive, negative = (

@@ -10,9 +10,9 @@ from keras import ops
 from keras_numembed.arguments import check_int
 from keras_numembed.binning.edges import BinOptions, find_edges
 from keras_numembed.data.rows import Rows
-from keras_numembed.layers import edge_table
-from keras_numembed.layers.adaptive import AdaptiveLayer
-from keras_numembed.layers.base import Tensor, per_feature_matmul, register
+from keras_numembed.layers.base import edge_table
+from keras_numembed.layers.base.adaptive import AdaptiveLayer
+from keras_numembed.layers.base.layer import Tensor, per_feature_matmul, register
 
 
 @register
@@ -49,12 +49,12 @@ class DICEEmbedding(AdaptiveLayer):
         return self.embedding_dim
 
     @property
-    def bounds_input(self) -> bool:
+    def _bounds_input(self) -> bool:
         return True
 
-    def build_features(self, num_features: int) -> None:
-        self.edges = self.add_state("edges", (num_features, 2))
-        self.rotation = self.add_float32_weight(
+    def _build_features(self, num_features: int) -> None:
+        self.edges = self._add_state("edges", (num_features, 2))
+        self.rotation = self._add_float32_weight(
             "rotation",
             (num_features, self.embedding_dim, self.embedding_dim),
             lambda shape, dtype: ops.stack(
@@ -63,10 +63,10 @@ class DICEEmbedding(AdaptiveLayer):
             trainable=False,
         )
 
-    def compute_state(self, rows: Rows, task: str | None) -> list[np.ndarray]:
+    def _compute_state(self, rows: Rows, task: str | None) -> list[np.ndarray]:
         return [edge_table.pack(find_edges(rows, BinOptions(num_bins=1)), 2)]
 
-    def transform(self, x: Tensor) -> Tensor:
+    def _transform(self, x: Tensor) -> Tensor:
         angle = math.pi * edge_table.Bins(self.edges).fractions(x, clip=True)
         exponents = np.arange(self.embedding_dim, dtype="float32")
         powers = ops.power(ops.abs(ops.sin(angle)), exponents)

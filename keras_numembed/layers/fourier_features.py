@@ -6,8 +6,8 @@ import keras
 from keras import ops
 
 from keras_numembed.arguments import check_float, check_int
-from keras_numembed.layers.base import FeatureLayer, Shape, Tensor, register
-from keras_numembed.layers.waves import sine_and_cosine
+from keras_numembed.layers.base.layer import FeatureLayer, Shape, Tensor, register
+from keras_numembed.layers.base.waves import sine_and_cosine
 
 
 @register
@@ -43,15 +43,15 @@ class FourierFeatures(FeatureLayer):
     def width(self) -> int:
         return 2 * self.num_frequencies
 
-    def build_features(self, num_features: int) -> None:
-        self.frequencies = self.add_float32_weight(
+    def _build_features(self, num_features: int) -> None:
+        self.frequencies = self._add_float32_weight(
             "frequencies",
             (num_features, self.num_frequencies),
             keras.initializers.RandomNormal(stddev=self.frequency_std),
             trainable=False,
         )
 
-    def transform(self, x: Tensor) -> Tensor:
+    def _transform(self, x: Tensor) -> Tensor:
         sine, cosine = sine_and_cosine(ops.matmul(x, self.frequencies), 1.0)
         return ops.concatenate([cosine, sine], axis=-1)
 

@@ -7,13 +7,13 @@ import keras
 
 from keras_numembed.arguments import check_choice
 from keras_numembed.layers.autodis_embedding import AutoDisEmbedding
-from keras_numembed.layers.base import FeatureLayer, dense
-from keras_numembed.layers.blocks.pbld_embedding import PBLDEmbedding
+from keras_numembed.layers.base.layer import FeatureLayer, dense
 from keras_numembed.layers.dice_embedding import DICEEmbedding
 from keras_numembed.layers.fourier_features import FourierFeatures
 from keras_numembed.layers.linear_embedding import LinearEmbedding
 from keras_numembed.layers.nlinear import NLinear
 from keras_numembed.layers.one_blob_encoding import OneBlobEncoding
+from keras_numembed.layers.pbld_embedding import PBLDEmbedding
 from keras_numembed.layers.periodic import Periodic
 from keras_numembed.layers.piecewise_linear_embedding import PiecewiseLinearEmbedding
 from keras_numembed.layers.piecewise_linear_encoding import PiecewiseLinearEncoding

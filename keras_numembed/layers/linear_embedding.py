@@ -6,7 +6,7 @@ import keras
 from keras import ops
 
 from keras_numembed.arguments import check_int
-from keras_numembed.layers.base import (
+from keras_numembed.layers.base.layer import (
     FanUniform,
     FeatureLayer,
     LinearMap,
@@ -50,7 +50,7 @@ class LinearEmbedding(FeatureLayer):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self.set_regularizers(kernel_regularizer, bias_regularizer)
+        self._set_regularizers(kernel_regularizer, bias_regularizer)
         self.embedding_dim = check_int("embedding_dim", embedding_dim)
         self.activation = keras.activations.get(activation)
         self.non_negative = bool(non_negative)
@@ -60,23 +60,23 @@ class LinearEmbedding(FeatureLayer):
         return self.embedding_dim
 
     @property
-    def keeps_order(self) -> bool:
+    def _keeps_order(self) -> bool:
         return self.non_negative and is_rising(self.activation)
 
-    def build_features(self, num_features: int) -> None:
+    def _build_features(self, num_features: int) -> None:
         shape = (num_features, self.embedding_dim)
-        self.slope = self.add_float32_weight(
+        self.slope = self._add_float32_weight(
             "slope", shape, FanUniform(self.embedding_dim), self.kernel_regularizer
         )
-        self.bias = self.add_float32_weight(
+        self.bias = self._add_float32_weight(
             "bias", shape, FanUniform(self.embedding_dim), self.bias_regularizer
         )
 
-    def transform(self, x: Tensor) -> Tensor:
+    def _transform(self, x: Tensor) -> Tensor:
         slope = signed(self.slope, self.non_negative)
         return self.activation(ops.expand_dims(x, -1) * slope + self.bias)
 
-    def linear_map(self) -> LinearMap | None:
+    def _linear_map(self) -> LinearMap | None:
         if self.activation is not keras.activations.linear:
             return None
         slope = to_float64(signed(self.slope, self.non_negative))

@@ -8,7 +8,7 @@ from keras import constraints, initializers
 from keras.saving import serialize_keras_object
 
 from keras_numembed.arguments import check_int
-from keras_numembed.layers.base import (
+from keras_numembed.layers.base.layer import (
     BaseLayer,
     FanUniform,
     LinearMap,
@@ -73,7 +73,7 @@ class NLinear(BaseLayer):
         self.use_bias = bool(use_bias)
         self.kernel_initializer = initializers.get(kernel_initializer)
         self.bias_initializer = initializers.get(bias_initializer)
-        self.set_regularizers(kernel_regularizer, bias_regularizer)
+        self._set_regularizers(kernel_regularizer, bias_regularizer)
         self.kernel_constraint = constraints.get(kernel_constraint)
         self.bias_constraint = constraints.get(bias_constraint)
 
@@ -106,11 +106,11 @@ class NLinear(BaseLayer):
         return self.activation(outputs if self.bias is None else outputs + self.bias)
 
     @property
-    def keeps_order(self) -> bool:
+    def _keeps_order(self) -> bool:
         """Whether no output ever falls as an input rises, whatever the weights."""
         return self.non_negative and is_rising(self.activation)
 
-    def linear_map(self) -> LinearMap | None:
+    def _linear_map(self) -> LinearMap | None:
         if self.activation is not keras.activations.linear:
             return None
         kernel = to_float64(signed(self.kernel, self.non_negative))

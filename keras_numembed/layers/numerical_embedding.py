@@ -9,8 +9,9 @@ import numpy as np
 from keras import ops
 
 from keras_numembed.layers import kinds
-from keras_numembed.layers.adaptive import AdaptiveLayer, read_arguments
-from keras_numembed.layers.base import (
+from keras_numembed.layers.base.adaptive import AdaptiveLayer, read_arguments
+from keras_numembed.layers.base.binned import BinnedLayer
+from keras_numembed.layers.base.layer import (
     FanUniform,
     LinearMap,
     Shape,
@@ -19,8 +20,7 @@ from keras_numembed.layers.base import (
     register,
     to_float64,
 )
-from keras_numembed.layers.binned import BinnedLayer
-from keras_numembed.layers.staged import StagedLayer
+from keras_numembed.layers.base.staged import StagedLayer
 
 
 @register
@@ -54,6 +54,9 @@ class NumericalEmbedding(StagedLayer):
             kinds then never fall as a feature rises.
         kernel_regularizer, bias_regularizer, activity_regularizer: As in `Dense`, for every
             linear map.
+
+    Attributes:
+        adaptive_stage: The part that `adapt` sets, or None.
 
     Shapes:
         (..., features) to (..., features, width), or (..., features * width) with `flatten`.
@@ -104,7 +107,7 @@ class NumericalEmbedding(StagedLayer):
         **kwargs: Any,
     ) -> None:
         super().__init__(allow_missing=allow_missing, **kwargs)
-        self.set_regularizers(kernel_regularizer, bias_regularizer)
+        self._set_regularizers(kernel_regularizer, bias_regularizer)
         self.kind, self.flatten, self.non_negative = kind, bool(flatten), bool(non_negative)
         options: dict[str, Any] = {
             "embedding_dim": embedding_dim,
@@ -151,18 +154,18 @@ class NumericalEmbedding(StagedLayer):
         return last.width if len(self.stages) == 1 else last.units
 
     @property
-    def bounds_input(self) -> bool:
-        return self.stages[0].bounds_input
+    def _bounds_input(self) -> bool:
+        return self.stages[0]._bounds_input
 
     @property
-    def keeps_order(self) -> bool:
-        return all(getattr(stage, "keeps_order", False) for stage in self.stages)
+    def _keeps_order(self) -> bool:
+        return all(getattr(stage, "_keeps_order", False) for stage in self.stages)
 
     @property
     def adaptive_stage(self) -> AdaptiveLayer | None:
-        """The part that `adapt` sets, if there is one."""
+        """Keras stores that part's weights under this name."""
         head = self.stages[0]
-        return head if isinstance(head, AdaptiveLayer) and not head.is_fixed else None
+        return head if isinstance(head, AdaptiveLayer) and not head._is_fixed else None
 
     @property
     def is_adapted(self) -> bool:
@@ -185,10 +188,10 @@ class NumericalEmbedding(StagedLayer):
         stage = self.adaptive_stage
         if stage is None:
             rows = read_arguments(x, None, sample_weight, steps, verbose)
-            self.check_columns(rows.x.shape[1])
+            self._check_columns(rows.x.shape[1])
         elif self.allow_missing:
-            rows = stage.read(x, y, sample_weight, steps, verbose)
-            stage.adapt_rows(rows)
+            rows = stage._read(x, y, sample_weight, steps, verbose)
+            stage._adapt_rows(rows)
         else:
             stage.adapt(x, y, sample_weight=sample_weight, steps=steps, verbose=verbose)
         if not self.built:
@@ -200,22 +203,22 @@ class NumericalEmbedding(StagedLayer):
             raise ValueError(f"Only the Q and T kinds have bins. Received: kind={self.kind!r}")
         return self.stages[0].get_bin_edges()
 
-    def build_features(self, num_features: int) -> None:
-        self.build_stages(num_features)
+    def _build_features(self, num_features: int) -> None:
+        self._build_stages(num_features)
         if self.allow_missing and self.kind == "Fourier":
-            self.missing = self.add_float32_weight("missing", (num_features,), "zeros")
+            self.missing = self._add_float32_weight("missing", (num_features,), "zeros")
         elif self.allow_missing:
             shape = (num_features, self.width)
-            self.missing = self.add_float32_weight("missing", shape, FanUniform(self.width))
+            self.missing = self._add_float32_weight("missing", shape, FanUniform(self.width))
 
-    def transform(self, x: Tensor) -> Tensor:
-        vectors = self._embed(x) if self.allow_missing else self.run_stages(x)
+    def _transform(self, x: Tensor) -> Tensor:
+        vectors = self._embed(x) if self.allow_missing else self._run_stages(x)
         return flatten_features(vectors) if self.flatten and self.kind != "Fourier" else vectors
 
-    def linear_map(self) -> LinearMap | None:
+    def _linear_map(self) -> LinearMap | None:
         last = self.stages[-1]
         if not self.lite or len(self.stages) > 2:
-            closing = last.linear_map()
+            closing = last._linear_map()
         elif last.activation is keras.activations.linear:  # The map that the features share.
             kernel, bias = (
                 to_float64(w)[None].repeat(self.num_features, 0) for w in (last.kernel, last.bias)
@@ -244,8 +247,8 @@ class NumericalEmbedding(StagedLayer):
         }
 
     def _embed(self, x: Tensor) -> Tensor:
-        x, missing = self.replace_missing(x, keep_infinite=self.bounds_input)
+        x, missing = self._replace_missing(x, keep_infinite=self._bounds_input)
         if self.kind == "Fourier":
-            return self.run_stages(ops.where(missing, ops.convert_to_tensor(self.missing), x))
+            return self._run_stages(ops.where(missing, ops.convert_to_tensor(self.missing), x))
         learned = ops.cast(self.missing, self.compute_dtype)
-        return ops.where(ops.expand_dims(missing, -1), learned, self.run_stages(x))
+        return ops.where(ops.expand_dims(missing, -1), learned, self._run_stages(x))

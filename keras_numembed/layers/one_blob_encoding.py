@@ -7,8 +7,8 @@ from typing import Any
 from keras import ops
 
 from keras_numembed.arguments import check_float
-from keras_numembed.layers.base import Tensor, register
-from keras_numembed.layers.step_encoding import StepEncoding
+from keras_numembed.layers.base.bin_encoding import StepEncoding
+from keras_numembed.layers.base.layer import Tensor, register
 
 
 @register
@@ -50,8 +50,8 @@ class OneBlobEncoding(StepEncoding):
         super().__init__(num_bins, bin_edges=bin_edges, flatten=flatten, **kwargs)
         self.gamma = check_float("gamma", gamma)
 
-    def encode(self, x: Tensor) -> Tensor:
-        counts = ops.sum(ops.cast(self.bins.is_real, "float32"), axis=-1, keepdims=True)
+    def _encode(self, x: Tensor) -> Tensor:
+        counts = ops.sum(ops.cast(self._bins.is_real, "float32"), axis=-1, keepdims=True)
         scale = ops.power(ops.maximum(counts, 1.0), self.gamma) / math.sqrt(2)
         cumulative = ops.erf(ops.subtract(self.edges, ops.expand_dims(x, -1)) * scale)
         return (cumulative[..., 1:] - cumulative[..., :-1]) * 0.5

@@ -6,8 +6,8 @@ import keras
 from keras import ops
 
 from keras_numembed.arguments import check_float, check_int
-from keras_numembed.layers.base import FeatureLayer, Tensor, by_feature, register
-from keras_numembed.layers.waves import waves
+from keras_numembed.layers.base.layer import FeatureLayer, Tensor, by_feature, register
+from keras_numembed.layers.base.waves import waves
 
 
 @register
@@ -43,7 +43,7 @@ class Periodic(FeatureLayer):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self.set_regularizers(kernel_regularizer, bias_regularizer)
+        self._set_regularizers(kernel_regularizer, bias_regularizer)
         self.num_frequencies = check_int("num_frequencies", num_frequencies)
         self.sigma = check_float("sigma", sigma)
 
@@ -51,15 +51,15 @@ class Periodic(FeatureLayer):
     def width(self) -> int:
         return 2 * self.num_frequencies
 
-    def build_features(self, num_features: int) -> None:
-        self.frequencies = self.add_float32_weight(
+    def _build_features(self, num_features: int) -> None:
+        self.frequencies = self._add_float32_weight(
             "frequencies",
             (num_features, self.num_frequencies),
             keras.initializers.RandomNormal(stddev=self.sigma),
             self.kernel_regularizer,
         )
 
-    def transform(self, x: Tensor) -> Tensor:
+    def _transform(self, x: Tensor) -> Tensor:
         frequencies = ops.expand_dims(self.frequencies, 1)
         return by_feature(lambda values: waves(values, frequencies), ops.expand_dims(x, -1))
 

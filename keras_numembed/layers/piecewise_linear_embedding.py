@@ -8,7 +8,8 @@ import numpy as np
 from keras import ops
 
 from keras_numembed.arguments import check_choice, check_int
-from keras_numembed.layers.base import (
+from keras_numembed.layers.base.binned import BinnedLayer
+from keras_numembed.layers.base.layer import (
     FanUniform,
     LinearMap,
     Tensor,
@@ -17,7 +18,6 @@ from keras_numembed.layers.base import (
     signed,
     to_float64,
 )
-from keras_numembed.layers.binned import BinnedLayer
 from keras_numembed.layers.piecewise_linear_encoding import PiecewiseLinearEncoding
 
 _MIN_BINS_FOR_LOOKUP = 64
@@ -77,7 +77,7 @@ class PiecewiseLinearEmbedding(BinnedLayer):
         **kwargs: Any,
     ) -> None:
         super().__init__(num_bins, bin_edges=bin_edges, **kwargs)
-        self.set_regularizers(kernel_regularizer, bias_regularizer)
+        self._set_regularizers(kernel_regularizer, bias_regularizer)
         self.embedding_dim = check_int("embedding_dim", embedding_dim)
         self.clip = bool(clip)
         self.residual = bool(residual)
@@ -90,52 +90,52 @@ class PiecewiseLinearEmbedding(BinnedLayer):
         return self.embedding_dim
 
     @property
-    def bounds_input(self) -> bool:
+    def _bounds_input(self) -> bool:
         return self.clip and not self.residual
 
     @property
-    def keeps_order(self) -> bool:
+    def _keeps_order(self) -> bool:
         return self.non_negative and is_rising(self.activation)
 
     @property
-    def uses_lookup(self) -> bool:
+    def _uses_lookup(self) -> bool:
         """Whether the layer skips forming the encoding."""
         if self.form == "auto":
             return self.num_bins >= max(_MIN_BINS_FOR_LOOKUP, self.embedding_dim)
         return self.form == "lookup"
 
-    def build_features(self, num_features: int) -> None:
-        super().build_features(num_features)
+    def _build_features(self, num_features: int) -> None:
+        super()._build_features(num_features)
         bins, width = self.num_bins, self.embedding_dim
         # An absolute value has no gradient at zero.
         starts_at_zero = self.residual and not self.non_negative
-        self.kernel = self.add_float32_weight(
+        self.kernel = self._add_float32_weight(
             "kernel",
             (num_features, bins, width),
             "zeros" if starts_at_zero else FanUniform(bins**2 if self.non_negative else bins),
             self.kernel_regularizer,
         )
         shape, fan = (num_features, width), width if self.residual else bins
-        self.bias = self.add_float32_weight("bias", shape, FanUniform(fan), self.bias_regularizer)
+        self.bias = self._add_float32_weight("bias", shape, FanUniform(fan), self.bias_regularizer)
         if self.residual:
-            self.slope = self.add_float32_weight(
+            self.slope = self._add_float32_weight(
                 "slope", shape, FanUniform(width), self.kernel_regularizer
             )
 
-    def transform(self, x: Tensor) -> Tensor:
+    def _transform(self, x: Tensor) -> Tensor:
         kernel = signed(self.kernel, self.non_negative)
-        outputs = self._look_up(x, kernel) if self.uses_lookup else self._multiply(x, kernel)
+        outputs = self._look_up(x, kernel) if self._uses_lookup else self._multiply(x, kernel)
         if self.residual:
             outputs = outputs + ops.expand_dims(x, -1) * signed(self.slope, self.non_negative)
         return self.activation(outputs)
 
-    def linear_map(self) -> LinearMap | None:
+    def _linear_map(self) -> LinearMap | None:
         if self.activation is not keras.activations.linear:
             return None
-        self.require_adapted()
+        self._require_adapted()
         encoding = PiecewiseLinearEncoding(self.num_bins, clip=self.clip, dtype=self.dtype_policy)
         encoding.build((None, self.num_features))
-        encoding.set_state([to_float64(self.edges)])
+        encoding._set_state([to_float64(self.edges)])
         encoding.trainable = False  # New edges would not suit the folded kernel.
         kernel = to_float64(signed(self.kernel, self.non_negative))
         if self.residual:
@@ -144,13 +144,13 @@ class PiecewiseLinearEmbedding(BinnedLayer):
         return LinearMap([encoding], kernel, to_float64(self.bias), self.residual)
 
     def _multiply(self, x: Tensor, kernel: Tensor) -> Tensor:
-        encoded = self.bins.fractions_by_feature(ops.reshape(x, (-1, x.shape[-1])), self.clip)
+        encoded = self._bins.fractions_by_feature(ops.reshape(x, (-1, x.shape[-1])), self.clip)
         product = ops.matmul(*(ops.cast(a, self.compute_dtype) for a in (encoded, kernel)))
         product = ops.reshape(ops.transpose(product, (1, 0, 2)), (*ops.shape(x), self.width))
         return ops.cast(product, "float32") + self.bias
 
     def _look_up(self, x: Tensor, kernel: Tensor) -> Tensor:
-        index, fraction = self.bins.locate(x, self.clip)
+        index, fraction = self._bins.locate(x, self.clip)
         at_start = _sum_of_earlier_rows(kernel) + ops.expand_dims(self.bias, 1)
         start, step = (
             ops.take(ops.reshape(table, (-1, self.embedding_dim)), index, axis=0)

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from keras_numembed.layers.base import Tensor, register
-from keras_numembed.layers.bin_encoding import BinEncoding
+from keras_numembed.layers.base.bin_encoding import BinEncoding
+from keras_numembed.layers.base.layer import Tensor, register
 
 
 @register
@@ -47,15 +47,15 @@ class PiecewiseLinearEncoding(BinEncoding):
         self.clip = bool(clip)
 
     @property
-    def bounds_input(self) -> bool:
+    def _bounds_input(self) -> bool:
         return self.clip
 
     @property
-    def keeps_order(self) -> bool:
+    def _keeps_order(self) -> bool:
         return True
 
-    def encode(self, x: Tensor) -> Tensor:
-        return self.bins.fractions(x, self.clip)
+    def _encode(self, x: Tensor) -> Tensor:
+        return self._bins.fractions(x, self.clip)
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "clip": self.clip}

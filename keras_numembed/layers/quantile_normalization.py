@@ -9,9 +9,9 @@ from keras import ops
 from keras_numembed.arguments import check_int
 from keras_numembed.binning.scaling import normal_scores
 from keras_numembed.data.rows import Rows
-from keras_numembed.layers import edge_table
-from keras_numembed.layers.base import Tensor, register
-from keras_numembed.layers.rescaling import RescalingLayer
+from keras_numembed.layers.base import edge_table
+from keras_numembed.layers.base.layer import Tensor, register
+from keras_numembed.layers.base.rescaling import RescalingLayer
 
 
 @register
@@ -46,21 +46,21 @@ class QuantileNormalization(RescalingLayer):
             self.max_samples = check_int("max_samples", max_samples, 2, math.inf)
 
     @property
-    def bounds_input(self) -> bool:
+    def _bounds_input(self) -> bool:
         return True
 
-    def build_features(self, num_features: int) -> None:
-        self.landmarks = self.add_state("landmarks", (num_features, self.num_quantiles))
-        self.scores = self.add_state("scores", (num_features, self.num_quantiles))
+    def _build_features(self, num_features: int) -> None:
+        self.landmarks = self._add_state("landmarks", (num_features, self.num_quantiles))
+        self.scores = self._add_state("scores", (num_features, self.num_quantiles))
 
-    def state_options(self) -> Any:
+    def _state_options(self) -> Any:
         return self.num_quantiles
 
-    def compute_state(self, rows: Rows, task: str | None) -> list[np.ndarray]:
+    def _compute_state(self, rows: Rows, task: str | None) -> list[np.ndarray]:
         parts = zip(*normal_scores(rows, self.num_quantiles), strict=True)
         return [edge_table.pack(part, self.num_quantiles) for part in parts]
 
-    def transform(self, x: Tensor) -> Tensor:
+    def _transform(self, x: Tensor) -> Tensor:
         index, fraction = edge_table.Bins(self.landmarks).locate(x, clip=True)
         scores = ops.convert_to_tensor(self.scores)
         low, high = (edge_table.pick(ends, index) for ends in (scores[:, :-1], scores[:, 1:]))

@@ -2,8 +2,8 @@
 
 from keras import ops
 
-from keras_numembed.layers.base import Tensor, register
-from keras_numembed.layers.step_encoding import StepEncoding
+from keras_numembed.layers.base.bin_encoding import StepEncoding
+from keras_numembed.layers.base.layer import Tensor, register
 
 
 @register
@@ -32,11 +32,11 @@ class ThermometerEncoding(StepEncoding):
     """
 
     @property
-    def keeps_order(self) -> bool:
+    def _keeps_order(self) -> bool:
         return True
 
-    def encode(self, x: Tensor) -> Tensor:
-        bins, x = self.bins, ops.expand_dims(x, -1)
+    def _encode(self, x: Tensor) -> Tensor:
+        bins, x = self._bins, ops.expand_dims(x, -1)
         reached = ops.logical_or(ops.greater_equal(x, bins.lower), bins.is_first)
         encoded = ops.cast(ops.logical_and(reached, bins.is_real), "float32")
         return ops.where(ops.isnan(x), x, encoded)

@@ -13,20 +13,21 @@ from keras_numembed.data.diagnostics import finite_range, list_columns, warn_abo
 from keras_numembed.data.rows import Rows, feature_rows, flatten
 from keras_numembed.data.streams import check_stream_arguments
 from keras_numembed.exceptions import ColumnWarning, SettingsWarning, warn
-from keras_numembed.layers import tracing
-from keras_numembed.layers.blocks.member_mean import MemberMean
-from keras_numembed.layers.blocks.readout import Readout
-from keras_numembed.layers.blocks.target_encoding import TargetEncoding
-from keras_numembed.layers.members import default_label_smoothing
-from keras_numembed.layers.output import Output
-from keras_numembed.layers.table_features import TableFeatures
-from keras_numembed.layers.tabm import TabM
-from keras_numembed.layers.target_scaling import TargetLayer
 from keras_numembed.models import wiring
-from keras_numembed.models.examples import Reader
+from keras_numembed.models.encoding import BatchEncoder
 from keras_numembed.models.inputs import TableReading, is_dataset, schema_of
-from keras_numembed.models.outputs import has_graph, task_of
+from keras_numembed.models.outputs import has_graph
 from keras_numembed.models.target_checks import check_target
+from keras_numembed.models.tasks import decide_task
+from keras_numembed.tabular import tracing
+from keras_numembed.tabular.backbones.members import default_label_smoothing
+from keras_numembed.tabular.heads.member_mean import MemberMean
+from keras_numembed.tabular.heads.output import Output
+from keras_numembed.tabular.heads.readout import Readout
+from keras_numembed.tabular.heads.target_layer import TargetLayer
+from keras_numembed.tabular.statistics.target_encoding import TargetEncoding
+from keras_numembed.tabular.table_features import TableFeatures
+from keras_numembed.tabular.tabm import TabM
 
 
 class MissingValueError(ValueError):
@@ -68,12 +69,14 @@ def adapt(
         >>> model.predict(x, verbose=0).shape
         (200, 1)
     """
-    streaming, reader = is_dataset(model, x, y), Reader(model)
+    streaming, encoder = is_dataset(model, x, y), BatchEncoder(model)
     check_stream_arguments(streaming, y, sample_weight, steps)
-    rows = reader.sample(x, steps, verbose)[0] if streaming else reader.read(x, y, sample_weight)
+    rows = encoder.sample(x, steps, verbose)[0] if streaming else encoder.read(x, y, sample_weight)
     outputs = [
-        replace(one, task=task_of(one, task.get(one.name) if isinstance(task, Mapping) else task))
-        for one in reader.outputs
+        replace(
+            one, task=decide_task(one, task.get(one.name) if isinstance(task, Mapping) else task)
+        )
+        for one in encoder.outputs
     ]
     if len(rows.y) < len(outputs):
         rows = _give_target_to_one(rows, outputs)
@@ -146,22 +149,13 @@ def adapt_layers(
     if any(isinstance(layer, keras.layers.Normalization) for layer in layers):
         wiring.forget_compiled_functions(model)  # They hold its statistics as constants.
     if isinstance(model, TableReading) and (layers or not model.column_names):
-        model.remember_columns(rows.names)
+        model._remember_columns(rows.names)
     if "training" not in inspect.signature(model.call).parameters:
         _warn_without_training_mode(model)  # Its training rows read their folds by being known.
     elif not may_be_held_out:
         for layer in layers:
             if isinstance(layer, TargetEncoding):
                 layer.forget_rows()
-
-
-def adapt_missing_folds(model: keras.Model, rows: Rows, outputs: Sequence[Output]) -> None:
-    """Gives statistics by fold to the target encodings that were stored without them."""
-    for layer in wiring.layers_of(model, TargetEncoding):
-        if layer.is_adapted and not layer.has_folds:
-            joint, task = joint_target(rows, outputs)
-            x = tracing.values_reaching(model, rows.x, layer)
-            layer.adapt_folds(feature_rows(replace(joint, x=x)), task)
 
 
 def joint_target(rows: Rows, outputs: Sequence[Output]) -> tuple[Rows, str | None]:
@@ -225,7 +219,7 @@ def _adapt_to_target(layers: Sequence[TargetLayer], output: Output, rows: Rows) 
         y = rows.y
         if y is not None and output.readout is not None and not isinstance(layer, Readout):
             y = output.readout.encode(y)
-        layer.adapt_rows(layer.target_rows(feature_rows(Rows(blank, y, rows.weight))))
+        layer._adapt_rows(layer._target_rows(feature_rows(Rows(blank, y, rows.weight))))
 
 
 def _give_target_to_one(rows: Rows, outputs: Sequence[Output]) -> Rows:

@@ -1,4 +1,4 @@
-"""The one dataset that Keras gets from this package, and its batches from arrays or a stream.
+"""A seeded `PyDataset` over arrays or a stream.
 
 Keras's own shuffle of arrays takes no seed, and on TensorFlow it can repeat one order in every
 epoch.
@@ -15,6 +15,7 @@ import numpy as np
 
 from keras_numembed.data.rows import Rows
 from keras_numembed.data.streams import iterate_batches
+from keras_numembed.models.inputs import TableReading
 
 Batch = TypeVar("Batch")
 
@@ -48,14 +49,18 @@ class Batches(keras.utils.PyDataset):
         """One batch, which shows the shapes and dtypes of all."""
         return self[0]
 
+    def for_model(self, model: keras.Model) -> Any:
+        """Returns what to give a model's `fit`. A `TableModel` knows that batches are encoded."""
+        return self if isinstance(model, TableReading) else self.for_backend()
+
     def for_backend(self) -> Any:
-        """Returns what to give `fit`: on TensorFlow, a dataset that avoids two of its slow paths.
+        """Returns what Keras gets: on TensorFlow, a dataset that avoids two of its slow paths.
 
         With autotuning, about one epoch in four ends with a wait of up to a second. And under
         Python 3.11, `from_generator`, which Keras would use, makes the whole process get every
         large tensor's memory anew from the system. That doubles the time of a step or a prediction.
         """
-        if keras.backend.backend() != "tensorflow":
+        if keras.backend.backend() != "tensorflow" or self.count is None:
             return self
         import tensorflow as tf
 

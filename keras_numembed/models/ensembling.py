@@ -5,11 +5,11 @@ from typing import Any
 
 import keras
 
-from keras_numembed.layers.base import Tensor
-from keras_numembed.layers.output import Output
+from keras_numembed.layers.base.layer import Tensor
 from keras_numembed.models.inputs import named_inputs, schema_of, symbolic_inputs
 from keras_numembed.models.outputs import describe_outputs, output_structure, pack, unpack
-from keras_numembed.models.table_model import TableModel
+from keras_numembed.models.table_model import with_other_graph
+from keras_numembed.tabular.heads.output import Output
 
 
 def ensemble(models: Iterable[keras.Model]) -> keras.Model:
@@ -66,7 +66,7 @@ def ensemble(models: Iterable[keras.Model]) -> keras.Model:
         for index, output in enumerate(outputs)
     ]
     is_tuple = isinstance(output_structure(first), tuple) and len(means) > 1
-    return TableModel.like(
+    return with_other_graph(
         first, inputs, tuple(means) if is_tuple else pack(outputs, means), "ensemble"
     )
 

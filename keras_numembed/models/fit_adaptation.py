@@ -12,9 +12,10 @@ from keras_numembed.arguments import check_rate
 from keras_numembed.data.rows import Rows
 from keras_numembed.data.streams import count_batches, is_repeatable
 from keras_numembed.models import adaptation
-from keras_numembed.models.examples import Reader
+from keras_numembed.models.encoding import BatchEncoder
 from keras_numembed.models.inputs import schema_of
-from keras_numembed.models.outputs import describe_outputs, task_of
+from keras_numembed.models.outputs import describe_outputs
+from keras_numembed.models.tasks import decide_task
 
 
 def is_adapted(model: keras.Model) -> bool:
@@ -29,7 +30,7 @@ def adapt_to_rows(model: keras.Model, rows: Rows, validation_split: float) -> No
         raise ValueError(
             f"validation_split={validation_split} leaves none of {len(rows)} rows to train on."
         )
-    _adapt(model, rows.take(slice(count)), is_every_row=True)
+    _adapt(model, rows.take(slice(count)))
 
 
 def adapt_to_stream(model: keras.Model, stream: Any, steps: int | None) -> Any:
@@ -47,17 +48,15 @@ def adapt_to_stream(model: keras.Model, stream: Any, steps: int | None) -> Any:
             f"Received: {type(stream).__name__}"
         )
     stream, copy = itertools.tee(stream) if isinstance(stream, Iterator) else (stream, stream)
-    _adapt(model, Reader(model).sample(copy, steps, verbose=0)[0], is_every_row=steps is None)
+    _adapt(model, BatchEncoder(model).sample(copy, steps, verbose=0)[0])
     # Keras takes a generator, but no other iterator.
     return (batch for batch in stream) if isinstance(stream, Iterator) else stream
 
 
-def _adapt(model: keras.Model, rows: Rows, is_every_row: bool) -> None:
+def _adapt(model: keras.Model, rows: Rows) -> None:
     if not model.compiled:
         return  # Keras refuses the fit.
-    outputs = [replace(one, task=task_of(one)) for one in describe_outputs(model)]
+    outputs = [replace(one, task=decide_task(one)) for one in describe_outputs(model)]
     layers = adaptation.adapt_for_training(model, rows, outputs)
-    if is_every_row:
-        adaptation.adapt_missing_folds(model, rows, outputs)
     if layers and (problem := adaptation.missing_value_problem(model, rows)):
         raise adaptation.MissingValueError(problem)

@@ -5,16 +5,16 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_numembed.layers.base import BaseLayer, FeatureLayer, LinearMap, Piece, Tensor
-from keras_numembed.layers.blocks.folded_embedding import FoldedEmbedding
+from keras_numembed.layers.base.layer import BaseLayer, FeatureLayer, LinearMap, Piece, Tensor
+from keras_numembed.tabular.features.folded_embedding import FoldedEmbedding
 
 
 def pieces_of(layer: Any) -> list[Piece]:
     """Returns an embedding's pieces, if one of them ends in a linear map."""
     if not isinstance(layer, BaseLayer):
         return []
-    pieces = layer.pieces() if isinstance(layer, FeatureLayer) else [Piece(layer, ())]
-    return pieces if any(piece.layer.linear_map() for piece in pieces) else []
+    pieces = layer._pieces() if isinstance(layer, FeatureLayer) else [Piece(layer, ())]
+    return pieces if any(piece.layer._linear_map() for piece in pieces) else []
 
 
 def fold(embedding: Any, x: Tensor, kernel: np.ndarray, bias: np.ndarray, **kwargs: Any) -> list:
@@ -22,7 +22,7 @@ def fold(embedding: Any, x: Tensor, kernel: np.ndarray, bias: np.ndarray, **kwar
     pieces, terms, name = pieces_of(embedding), [], kwargs.pop("name")
     kernel = kernel.reshape(x.shape[1], -1, kernel.shape[-1])  # (features, width, units)
     for number, piece in enumerate(pieces):
-        values, closing = x, piece.layer.linear_map()
+        values, closing = x, piece.layer._linear_map()
         for layer in piece.before:
             values = layer(values)
         width = (
@@ -59,7 +59,7 @@ def _folded(
         stages=closing.stages,
         append_input=closing.append_input,
         allow_missing=closing.missing is not None,
-        keep_infinite=embedding.bounds_input,
+        keep_infinite=embedding._bounds_input,
         **options,
     )
     layer.build((None, len(kernel)))

@@ -6,13 +6,13 @@ import keras
 import numpy as np
 
 from keras_numembed.internals import sublayers
-from keras_numembed.layers.base import Tensor, to_float64
-from keras_numembed.layers.blocks.member_scaling import MemberScaling
-from keras_numembed.layers.blocks.monotone_dense import MonotoneDense
-from keras_numembed.layers.blocks.relevance import RelevanceScaling
+from keras_numembed.layers.base.layer import Tensor, to_float64
 from keras_numembed.models.folding import dense_term, fold, pieces_of
 from keras_numembed.models.inputs import symbolic_inputs
-from keras_numembed.models.table_model import TableModel
+from keras_numembed.models.table_model import with_other_graph
+from keras_numembed.tabular.backbones.member_scaling import MemberScaling
+from keras_numembed.tabular.backbones.monotone_dense import MonotoneDense
+from keras_numembed.tabular.statistics.relevance import RelevanceScaling
 
 
 class _Call(NamedTuple):
@@ -75,7 +75,7 @@ def fuse(model: keras.Model) -> keras.Model:
         return layer(*args, **kwargs)
 
     fused = _replay(copy, call)
-    return TableModel.like(model, fused.input, fused.output, fused.name)
+    return with_other_graph(model, fused.input, fused.output, fused.name)
 
 
 def _replay(model: keras.Model, call: Any) -> keras.Model:

@@ -8,11 +8,11 @@ import numpy as np
 
 from keras_numembed.data.arrays import column_names, read_features, to_numbers, to_numpy
 from keras_numembed.data.rows import Rows
-from keras_numembed.data.schema import Feature, Schema
+from keras_numembed.data.schema import Schema
 from keras_numembed.data.streams import is_stream
 from keras_numembed.exceptions import AlignmentWarning, warn
 from keras_numembed.internals import source_of
-from keras_numembed.layers.table_layer import TableLayer
+from keras_numembed.tabular.table_layer import TableLayer
 
 
 class TableReading:
@@ -20,7 +20,7 @@ class TableReading:
 
     Attributes:
         schema: The `Schema` that it was built from, or None.
-        table_input: The input that takes `schema.transform`'s array, in a wrapped model.
+        table_input: The input that takes `schema.transform`'s array, if there is a schema.
         column_names: With no schema, the training frame's names for each input, if it had any.
     """
 
@@ -28,15 +28,7 @@ class TableReading:
     table_input: str | None
     column_names: list[list[str]] | None
 
-    def table_inputs(self) -> list[str]:
-        """Returns the names of the inputs that the schema fills."""
-        if self.schema is None:
-            return []
-        if self.table_input is not None:
-            return [self.table_input]
-        return [name for name in ("categorical", "numerical") if getattr(self.schema, name)]
-
-    def remember_columns(self, names: Sequence[Any] | None) -> None:
+    def _remember_columns(self, names: Sequence[Any] | None) -> None:
         """Keeps the training frame's column names, so that a reordered one can be refused."""
         if self.schema is None and names and any(names):
             self.column_names = [list(map(str, own or ())) for own in names]
@@ -73,10 +65,7 @@ def is_dataset(model: keras.Model, x: Any, y: Any = None) -> bool:
 
 def read_inputs(model: keras.Model, x: Any, name: str = "x") -> Rows:
     """Returns x as checked NumPy arrays in the structure that the model takes, with their names."""
-    schema = schema_of(model)
-    if schema and model.table_input is None:
-        return rows_of_columns(schema, schema.match(x, name))
-    if schema:
+    if schema_of(model):
         arrays, names = _read_around_table(model, x, name)
     else:
         matches = _match_inputs(model, x, name)
@@ -95,16 +84,10 @@ def read_inputs(model: keras.Model, x: Any, name: str = "x") -> Rows:
     return Rows(dict(zip(sorted(x), arrays, strict=True)) if is_named else arrays[0], names=names)
 
 
-def rows_of_columns(schema: Schema, columns: list[Any]) -> Rows:
-    """Encodes columns that the schema has matched."""
-    parts = (part for part in (schema.categorical, schema.numerical) if part)  # In Keras's order.
-    return Rows(schema.model_inputs(columns), names=[_labels(part) for part in parts])
-
-
 def given_table(model: Any, x: Any) -> Any:
     """Returns the raw table among what a model with a schema was given."""
     key = model.table_input
-    is_by_input = isinstance(x, Mapping) and key is not None and key in x
+    is_by_input = isinstance(x, Mapping) and key in x
     if is_by_input and (len(model.inputs) > 1 or key not in model.schema.names):
         return x[key]
     return x
@@ -129,12 +112,8 @@ def check_column_order(expected: Sequence[Any] | None, received: Sequence[Any], 
         )
 
 
-def _labels(features: Sequence[Feature]) -> list[Any]:
-    return [one.name if one.is_cycle else one.column.name for one in features]
-
-
 def _read_around_table(model: Any, x: Any, name: str) -> tuple[list[np.ndarray], list[Any]]:
-    """Returns a wrapped model's inputs and their columns' names. Only the table is encoded."""
+    """Returns the inputs of a model with a schema, and their columns' names."""
     inputs = named_inputs(model)
     if len(inputs) > 1 and not (isinstance(x, Mapping) and set(x) >= set(inputs)):
         received = f"keys {list(x)}" if isinstance(x, Mapping) else type(x).__name__
@@ -145,8 +124,8 @@ def _read_around_table(model: Any, x: Any, name: str) -> tuple[list[np.ndarray],
     arrays, names = [], list[Any]()
     for key, tensor in inputs.items():
         if key == model.table_input:
-            arrays.append(model.schema.transform(given_table(model, x)))
-            names.append(_labels(model.schema.features))
+            arrays.append(model.schema.transform(given_table(model, x), name=name))
+            names.append([f.name if f.is_cycle else f.column.name for f in model.schema.features])
         else:
             arrays.append(_read_input(f"{name}[{key!r}]", x[key], tensor))
             names.append(column_names(x[key]))
@@ -160,7 +139,7 @@ def _check_names(model: keras.Model, names: list[Any], x: Any, name: str) -> Non
     for layer in model.layers[:2]:
         inner = layer.schema if isinstance(layer, TableLayer) else None
         if inner and any(names) and (inner.categorical or names[0] != list(inner.feature_names)):
-            raise layer.raw_table_error(x)
+            raise layer._raw_table_error(x)
 
 
 def _match_inputs(model: keras.Model, x: Any, name: str) -> list[tuple[str, Any, Any]]:
@@ -169,7 +148,7 @@ def _match_inputs(model: keras.Model, x: Any, name: str) -> list[tuple[str, Any,
     if isinstance(x, Mapping) and isinstance(model, keras.Sequential):
         first = model.layers[0] if model.layers else None
         if isinstance(first, TableLayer) and set(x) & set(first.schema.names):
-            raise first.raw_table_error(x)
+            raise first._raw_table_error(x)
     if structure is None:
         if isinstance(x, Mapping):
             return [(f"{name}[{key!r}]", x[key], None) for key in sorted(x)]
@@ -188,7 +167,7 @@ def _match_inputs(model: keras.Model, x: Any, name: str) -> list[tuple[str, Any,
     received = f"keys {list(x)}" if isinstance(x, Mapping) else type(x).__name__
     for layer in model.layers[:2]:
         if isinstance(layer, TableLayer) and len(tensors) == 1:
-            raise layer.raw_table_error(x)
+            raise layer._raw_table_error(x)
     raise ValueError(f"`{name}` must hold the model's inputs, named {keys}. Received: {received}")
 
 

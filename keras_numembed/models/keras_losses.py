@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import keras
 from keras import losses
 
 # Each loss as a class and as a function, and the form in which it takes classes.
@@ -61,22 +60,3 @@ def is_keras_own(loss: Any) -> bool:
     """Tells a loss that Keras ships from one that the user wrote."""
     module = type(loss).__module__ if isinstance(loss, losses.Loss) else loss.__module__
     return module.partition(".")[0] == "keras"
-
-
-def is_same_loss(first: Any, second: Any) -> bool:
-    """Tells whether two losses, as names, functions or objects, compute the same."""
-    first, second = (_as_object(one) for one in (first, second))
-    if not isinstance(first, losses.Loss) or type(first) is not type(second):
-        return first is second
-    return first is second or _options(first) == _options(second)
-
-
-def _as_object(loss: Any) -> Any:
-    loss = losses.get(loss)
-    if loss is losses.mean_squared_error:
-        return losses.MeanSquaredError()
-    return next((kind() for kind, function, _ in _FORMS if loss is function), loss)
-
-
-def _options(loss: keras.losses.Loss) -> dict[str, Any]:
-    return {key: one for key, one in loss.get_config().items() if key not in ("name", "dtype")}

@@ -10,10 +10,12 @@ import numpy as np
 from keras import ops
 
 from keras_numembed.arguments import check_float
-from keras_numembed.layers.base import Tensor, register
-from keras_numembed.layers.blocks.readout import LEVELS
+from keras_numembed.layers.base.layer import Tensor, register
+from keras_numembed.tabular.heads.readout import LEVELS
 
 DEFAULT_LOSS = "squared_error"
+DEFAULT_LOSS_NAME = "keras_numembed_loss"
+"""That of the Keras losses which `train` has chosen by itself, and may choose again."""
 _TINY = 1e-30
 
 

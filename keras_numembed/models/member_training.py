@@ -8,13 +8,13 @@ from keras import ops
 
 from keras_numembed.backends import trace_only
 from keras_numembed.internals import sublayers
-from keras_numembed.layers import tracing
-from keras_numembed.layers.base import Tensor
-from keras_numembed.layers.blocks.member_mean import MemberMean
-from keras_numembed.layers.members import are_members_rows, members_as_rows
-from keras_numembed.layers.tabm import TabM
+from keras_numembed.layers.base.layer import Tensor
 from keras_numembed.models.inputs import symbolic_inputs
 from keras_numembed.models.keras_losses import is_mean_over_rows
+from keras_numembed.tabular import tracing
+from keras_numembed.tabular.backbones.members import are_members_rows, members_as_rows
+from keras_numembed.tabular.heads.member_mean import MemberMean
+from keras_numembed.tabular.tabm import TabM
 
 _TRIAL_ROWS = 3
 

@@ -8,13 +8,12 @@ import keras
 from keras import layers
 
 from keras_numembed import internals
-from keras_numembed.arguments import TASKS, check_choice
-from keras_numembed.layers import tracing
-from keras_numembed.layers.base import Tensor
-from keras_numembed.layers.output import SAME_VALUES, Output, OutputLayer, link_of
-from keras_numembed.layers.target_scaling import TargetLayer
-
-_TASK_OF_LINK = {"sigmoid": "binary", "softmax": "multiclass"}
+from keras_numembed.layers.base.layer import Tensor
+from keras_numembed.models.inputs import schema_of
+from keras_numembed.models.keras_losses import class_form
+from keras_numembed.tabular import tracing
+from keras_numembed.tabular.heads.output import SAME_VALUES, Output, OutputLayer, link_of
+from keras_numembed.tabular.heads.target_layer import TargetLayer
 
 
 def has_graph(model: Any) -> bool:
@@ -30,27 +29,20 @@ def output_structure(model: keras.Model) -> Any:
 def describe_outputs(model: keras.Model, x: Any = None) -> list[Output]:
     """Returns what each output means. A model with no graph is run on x, which builds it."""
     values = None if has_graph(model) or x is None else tracing.dry_run(model, x)
-    if has_graph(model):
-        structure = output_structure(model)
-        tensors = _in_order(structure)
-        names = [internals.source_of(tensor).operation.name for tensor in tensors]
-        return [
-            replace(
-                _describe(_last_operations(tensor), blank),
-                target_layers=_target_layers(_ancestors(tensor)),
-            )
-            for blank, tensor in zip(_blank_outputs(structure, names), tensors, strict=True)
-        ]
-    outputs = [Output()] if values is None else _blank_outputs(values, [])
-    return [_describe(_last_layers(model), output) for output in outputs]
-
-
-def task_of(output: Output, given: str | None = None) -> str | None:
-    """Returns the task that was given, or else the one that the last layers imply."""
-    check_choice("task", given, (*TASKS, None))
-    if output.task == "regression" and given not in (None, "regression"):
-        raise ValueError(f"The model was built for regression. Received: task={given!r}")
-    return given or output.task or _TASK_OF_LINK.get(output.link or "")
+    if not has_graph(model):
+        outputs = [Output()] if values is None else _blank_outputs(values, [])
+        return [_describe(_last_layers(model), output) for output in outputs]
+    structure, schema = output_structure(model), schema_of(model)
+    tensors = _in_order(structure)
+    names = [internals.source_of(tensor).operation.name for tensor in tensors]
+    return [
+        replace(
+            _describe(_last_operations(tensor), blank),
+            target=schema.targets.get(blank.name) if schema else None,
+            target_layers=_target_layers(_ancestors(tensor)),
+        )
+        for blank, tensor in zip(_blank_outputs(structure, names), tensors, strict=True)
+    ]
 
 
 def compiled_loss(model: keras.Model, output: Output) -> Any:
@@ -64,11 +56,16 @@ def compiled_loss(model: keras.Model, output: Output) -> Any:
     return loss
 
 
-def with_compiled_link(model: keras.Model, output: Output) -> Output:
-    """Where the last layers do not show that they give logits, a compiled loss may say so."""
-    loss = compiled_loss(model, output)
-    takes_logits = isinstance(loss, keras.losses.Loss) and loss.get_config().get("from_logits")
-    return replace(output, link="linear") if output.link is None and takes_logits else output
+def compiled_outputs(model: keras.Model) -> list[Output]:
+    """Describes the outputs as `compile` left them: a loss can ask for logits, or a one-hot y."""
+    outputs = []
+    for output in describe_outputs(model):
+        loss = compiled_loss(model, output)
+        takes_logits = isinstance(loss, keras.losses.Loss) and loss.get_config().get("from_logits")
+        link = "linear" if output.link is None and takes_logits else output.link
+        form = "one-hot" if class_form(loss) == "one-hot" else "plain"
+        outputs.append(replace(output, link=link, target_form=form))
+    return outputs
 
 
 def pack(outputs: Sequence[Output], values: Sequence[Any]) -> Any:
@@ -111,7 +108,7 @@ def _describe(last_first: Sequence[Any], output: Output) -> Output:
     """Passes the description through a model's last operations, in the order in which they run."""
     for operation in reversed(last_first):
         if isinstance(operation, OutputLayer):
-            output = operation.describe_output(output)
+            output = operation._describe_output(output)
         elif isinstance(operation, layers.Average):
             output = replace(output, members=None)
         elif not isinstance(operation, SAME_VALUES):

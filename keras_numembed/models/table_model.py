@@ -1,10 +1,8 @@
 """The functional model that the builders return."""
 
 import functools
-import math
 import os
 import sys
-import threading
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -13,37 +11,38 @@ import keras
 import numpy as np
 
 from keras_numembed.data.labels import read_class_weight
-from keras_numembed.data.rows import Rows, map_arrays
+from keras_numembed.data.rows import Rows
 from keras_numembed.data.schema import Schema
 from keras_numembed.data.streams import is_repeatable, iterate_batches
-from keras_numembed.internals import compile_arguments, is_called_by_fit
-from keras_numembed.layers import tracing
-from keras_numembed.layers.adaptive import AdaptiveLayer
-from keras_numembed.layers.base import register
-from keras_numembed.layers.output import Output
-from keras_numembed.layers.table_layer import TableLayer
+from keras_numembed.internals import compile_arguments, is_called_by_fit, sublayers
+from keras_numembed.layers.base.layer import register
+from keras_numembed.migrations.configs import upgrade_table_model
+from keras_numembed.migrations.weights import upgrade_list
 from keras_numembed.models import fit_adaptation, wiring
 from keras_numembed.models.batches import Batches, stream_reader
-from keras_numembed.models.examples import Reader
+from keras_numembed.models.decoding import check_levels, decoding_of
+from keras_numembed.models.encoding import BatchEncoder, as_batch, encode_rows
 from keras_numembed.models.export import export_raw
-from keras_numembed.models.export.plan import Plan
+from keras_numembed.models.export.plan import ExportPlan
 from keras_numembed.models.export.routes import exporter_options
-from keras_numembed.models.forward import Forward, map_overlapping
-from keras_numembed.models.inputs import TableReading, is_dataset, read_inputs
-from keras_numembed.models.keras_losses import class_form
+from keras_numembed.models.inputs import TableReading, is_dataset, named_inputs, read_inputs
 from keras_numembed.models.losses import with_loggable_names
 from keras_numembed.models.member_training import MemberTraining
-from keras_numembed.models.outputs import compiled_loss, describe_outputs, pack, unpack
+from keras_numembed.models.outputs import (
+    compiled_outputs,
+    describe_outputs,
+    unpack,
+)
+from keras_numembed.models.prediction import forward_pass, run_graph
 from keras_numembed.models.wrapping import (
     check_training_is_stock,
     plan_wrapping,
     with_trained_classes,
 )
+from keras_numembed.tabular import tracing
+from keras_numembed.tabular.table_layer import TableLayer
 
-# A batch is padded to one of two sizes. So few shapes are compiled, and within a size no row's
-# rounding depends on the others.
-_SMALL_BATCH, _LARGE_BATCH, _MANY_ROWS = 256, 1024, 8192
-_COMPILING = threading.Lock()
+FORMAT_VERSION = 2
 _BY_NAME_OBJECT: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 
 
@@ -62,9 +61,9 @@ class TableModel(MemberTraining, keras.Model, TableReading):
     """A functional model that reads its input as `train` does. The builders and `wrap` give one.
 
     With a schema, `fit`, `evaluate`, `predict` and their `on_batch` forms take a raw table, by
-    column name, and the user's own labels. Its graph, which `model(x)` runs, takes numbers and
-    codes. `fit` adapts the layers that are not yet adapted, and gives each of TabM's members its
-    exact loss. `predict` is safe to call from several threads, and to interrupt.
+    column name, and the user's own labels. Its graph, which `model(x)` runs, takes
+    `schema.transform`'s array. `fit` adapts the layers that are not yet adapted, and gives each of
+    TabM's members its exact loss. `predict` is safe to call from several threads, and to interrupt.
 
     Attributes:
         schema: The `Schema` that it was built from, or None.
@@ -73,7 +72,6 @@ class TableModel(MemberTraining, keras.Model, TableReading):
     name: str
     _schema: Schema | None
     _table_layers: tuple[Any, ...]
-    predict_function: Any
 
     @_like_functional
     def __init__(
@@ -89,7 +87,10 @@ class TableModel(MemberTraining, keras.Model, TableReading):
         super().__init__(inputs, outputs, name=name, **kwargs)
         self._table_layers = tuple(map(weakref.ref, wiring.layers_of(self, TableLayer)))
         self.schema = schema
-        self.table_input = table_input
+        for output in describe_outputs(self):
+            if output.members is not None:
+                output.members.link = output.link or "linear"
+        self.table_input = table_input or (next(iter(named_inputs(self))) if schema else None)
         self.column_names = None
         # `clone_model` gives a clone only the new graph and the original's name: the very object.
         if schema is None and (original := _BY_NAME_OBJECT.get(id(name))) and original.name is name:
@@ -143,15 +144,6 @@ class TableModel(MemberTraining, keras.Model, TableReading):
             wrapped.compile(**compile_arguments(model))
         return wrapped
 
-    @classmethod
-    def like(cls, model: keras.Model, inputs: Any, outputs: Any, name: str) -> keras.Model:
-        """Returns a new graph that reads its input as `model` does."""
-        if not isinstance(model, cls):
-            return keras.Model(inputs, outputs, name=name)
-        result = cls(inputs, outputs, name, schema=model.schema, table_input=model.table_input)
-        result.remember_columns(model.column_names)
-        return result
-
     def compile(
         self, optimizer: Any = "rmsprop", loss: Any = None, *args: Any, **kwargs: Any
     ) -> None:
@@ -184,13 +176,15 @@ class TableModel(MemberTraining, keras.Model, TableReading):
     ) -> keras.callbacks.History:
         """As in Keras. It first adapts what is not yet adapted, on the training rows alone."""
         with tracing.unchanged_on_error(self):
-            if is_dataset(self, x, y):
+            if isinstance(x, Batches):
+                pass  # `train` has adapted the model, and encoded them.
+            elif is_dataset(self, x, y):
                 x = fit_adaptation.adapt_to_stream(self, x, steps_per_epoch)
                 x = self._encode_stream(x, steps_per_epoch)
             elif self._keeps_target(y) and fit_adaptation.is_adapted(self):
                 x = read_inputs(self, x).x
             else:
-                rows = Reader(self).read(x, y, sample_weight)
+                rows = BatchEncoder(self).read(x, y, sample_weight)
                 held_out = validation_split if validation_data is None else None
                 fit_adaptation.adapt_to_rows(self, rows, held_out or 0.0)
                 x = rows.x
@@ -198,14 +192,13 @@ class TableModel(MemberTraining, keras.Model, TableReading):
                     x, y, sample_weight = self._encode_rows(rows)
             if class_weight is not None:
                 class_weight = self._by_code(class_weight, y, sample_weight)
-            if isinstance(validation_data, tuple | list) and not isinstance(
-                validation_data[0], tuple
-            ):
-                validation_data = self.encode(*validation_data)
+            is_tuple = isinstance(validation_data, tuple | list)
+            if is_tuple and not isinstance(validation_data[0], tuple):
+                validation_data = self._encode(*validation_data)
             elif validation_data is not None:
-                validation_data = self.encode(validation_data)[0]
+                validation_data = self._encode(validation_data)[0]
         return super().fit(
-            x,
+            _for_keras(x),
             y,
             batch_size,
             epochs,
@@ -235,7 +228,7 @@ class TableModel(MemberTraining, keras.Model, TableReading):
     ) -> Any:
         """As in Keras."""
         if not is_called_by_fit(kwargs):
-            x, y, sample_weight = self.encode(x, y, sample_weight, steps)
+            x, y, sample_weight = self._encode(x, y, sample_weight, steps)
         return super().evaluate(x, y, batch_size, verbose, sample_weight, steps, *args, **kwargs)
 
     def train_on_batch(
@@ -247,7 +240,7 @@ class TableModel(MemberTraining, keras.Model, TableReading):
         return_dict: bool = False,
     ) -> Any:
         """As in Keras."""
-        x, y, sample_weight = self.encode(x, y, sample_weight)
+        x, y, sample_weight = self._encode(x, y, sample_weight)
         if class_weight is not None:
             class_weight = self._by_code(class_weight, y, sample_weight)
         return super().train_on_batch(x, y, sample_weight, class_weight, return_dict)
@@ -256,17 +249,17 @@ class TableModel(MemberTraining, keras.Model, TableReading):
         self, x: Any, y: Any = None, sample_weight: Any = None, return_dict: bool = False
     ) -> Any:
         """As in Keras."""
-        return super().test_on_batch(*self.encode(x, y, sample_weight), return_dict)
+        return super().test_on_batch(*self._encode(x, y, sample_weight), return_dict)
 
-    def encode(
+    def _encode(
         self, x: Any, y: Any = None, sample_weight: Any = None, steps: int | None = None
     ) -> tuple[Any, Any, Any]:
         """Returns x, y and the weights as the graph takes them. A stream comes back as x."""
         if is_dataset(self, x, y):
-            return self._encode_stream(x, steps), y, sample_weight
+            return _for_keras(self._encode_stream(x, steps)), y, sample_weight
         if self._keeps_target(y):
             return read_inputs(self, x).x, y, sample_weight
-        return self._encode_rows(Reader(self).read(x, y, sample_weight))
+        return self._encode_rows(BatchEncoder(self).read(x, y, sample_weight))
 
     def predict(
         self,
@@ -277,12 +270,11 @@ class TableModel(MemberTraining, keras.Model, TableReading):
         callbacks: Any = None,
     ) -> Any:
         """Returns probabilities, or values in the target's units: of a quantile head, the mean."""
-        hooks = keras.callbacks.CallbackList(callbacks, add_progbar=verbose != 0, model=self)
-        return self.decode(self._run(x, batch_size, steps, hooks, verbose))
+        return self.decode(run_graph(self, x, batch_size, steps, callbacks, verbose))
 
     def predict_on_batch(self, x: Any) -> Any:
         """Does what `predict` does, in one piece."""
-        return self.decode(self._forward()(read_inputs(self, x).x))
+        return self.decode(forward_pass(self)(read_inputs(self, x).x))
 
     def predict_quantiles(self, x: Any, levels: Any) -> Any:
         """Returns (rows, levels) quantiles of a model built with `loss="quantile"`.
@@ -290,25 +282,14 @@ class TableModel(MemberTraining, keras.Model, TableReading):
         They never cross. Levels beyond 0.001 and 0.999 get those two's quantiles. With several
         outputs it returns a dict, in which the others are as in `predict`.
         """
-        self.check_levels(levels)
-        return self.decode(self._run(x, None, None, keras.callbacks.CallbackList(), 0), levels)
-
-    def check_levels(self, levels: Any) -> None:
-        """Raises if quantiles are asked of a model that has none."""
-        if levels is not None and not any(one.has_quantiles for one in describe_outputs(self)):
-            raise ValueError("Quantiles need a model that was built with `loss='quantile'`.")
-
-    def run_rows(self, rows: Rows) -> Any:
-        """Returns the graph's outputs for checked rows."""
-        return self._run(rows, None, None, keras.callbacks.CallbackList(), 0)
+        return self.decode(run_graph(self, x), levels)
 
     def decode(self, outputs: Any, levels: Any = None) -> Any:
-        """Turns the graph's outputs into predictions."""
+        """Turns what the graph gives into what `predict`, or `predict_quantiles`, does."""
         described = describe_outputs(self)
-        values = [
-            output.readout.decode(one, levels) if output.readout else one
-            for output, one in zip(described, unpack(described, outputs), strict=True)
-        ]
+        check_levels(described, levels)
+        pairs = zip(described, unpack(described, outputs), strict=True)
+        values = [decoding_of(output, levels).apply(one) for output, one in pairs]
         if described[0].name is None:
             return values[0]
         return {output.name: one for output, one in zip(described, values, strict=True)}
@@ -319,6 +300,7 @@ class TableModel(MemberTraining, keras.Model, TableReading):
         format: str = "tf_saved_model",
         *args: Any,
         levels: Any = None,
+        as_estimator: bool = False,
         **kwargs: Any,
     ) -> None:
         """Writes a file that runs without this package, and gives what `predict` does.
@@ -331,49 +313,41 @@ class TableModel(MemberTraining, keras.Model, TableReading):
             filepath: The file, or a SavedModel's folder.
             format: `"tf_saved_model"` or `"onnx"`. Without a schema, any of Keras's.
             levels: Gives these quantiles, as `predict_quantiles` does.
+            as_estimator: Gives scikit-learn's shapes: a column for each of two classes, and one
+                axis if y had one.
             *args, **kwargs: Keras's other arguments, such as `verbose`.
         """
-        self.check_levels(levels)
+        check_levels(describe_outputs(self), levels)
         if self.schema or any(output.readout for output in describe_outputs(self)):
-            export_raw(Plan.of(self, levels), filepath, format, *args, **kwargs)
+            export_raw(ExportPlan.of(self, levels, as_estimator), filepath, format, *args, **kwargs)
         else:
             options = exporter_options(self, filepath, format, kwargs)
             self(keras.tree.map_structure(_one_row, self.input))  # Keras wants it called first.
             super().export(filepath, format, *args, **options)
 
     def set_weights(self, weights: Sequence[Any]) -> None:
-        """As in Keras. It also takes a list from an earlier release, which had fewer weights."""
-        absent: dict[int, np.ndarray] = {}
-        for layer in tracing.sublayers(self):
-            if isinstance(layer, AdaptiveLayer):
-                values = layer.state_absent_from_old_files()
-                absent |= dict(zip(map(id, layer.state[::-1]), values[::-1], strict=False))
-        given, whole = list(weights), []
-        for count, weight in enumerate(self.weights):
-            lacks_some = len(given) < len(self.weights) - count
-            if (
-                lacks_some
-                and id(weight) in absent
-                and (not given or np.shape(given[0]) != weight.shape)
-            ):
-                whole.append(absent[id(weight)])
-            elif given:
-                whole.append(given.pop(0))
-        super().set_weights(whole if len(whole) == len(self.weights) and not given else weights)
+        """As in Keras."""
+        super().set_weights(upgrade_list(weights, self.weights, sublayers(self)))
 
     def get_config(self) -> dict[str, Any]:
         schema = self.schema and self.schema.get_config()
         own = {"schema": schema, "table_input": self.table_input, **self.get_build_config()}
-        return super().get_config() | own
+        return super().get_config() | own | {"format_version": FORMAT_VERSION}
 
     @classmethod
     def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> "TableModel":
-        own = ("schema", "table_input", "column_names")
+        schema = config["schema"] and Schema.from_config(config["schema"])
+        config = upgrade_table_model(config, schema)
+        if config["format_version"] != FORMAT_VERSION:
+            raise ValueError(
+                f"The model must have format version {FORMAT_VERSION} or less; a later release "
+                f"may have written it. Received: {config['format_version']!r}"
+            )
+        own = ("schema", "table_input", "column_names", "format_version")
         graph = {key: value for key, value in config.items() if key not in own}
         with tracing.shapes_only():  # Keras runs a subclassed part before it loads the weights.
             model = super().from_config(graph, custom_objects)
-        model.schema = config["schema"] and Schema.from_config(config["schema"])
-        model.table_input = config.get("table_input")
+        model.schema, model.table_input = schema, config["table_input"]
         model.build_from_config(config)
         return model
 
@@ -382,91 +356,30 @@ class TableModel(MemberTraining, keras.Model, TableReading):
         return {"column_names": self.column_names and list(map(list, self.column_names))}
 
     def build_from_config(self, config: Mapping[str, Any] | None) -> None:
-        self.remember_columns((config or {}).get("column_names"))
-
-    def _forward(self) -> Callable[[Any], Any]:
-        with _COMPILING:
-            if not isinstance(self.predict_function, Forward):
-                for layer in tracing.adaptable_layers(self):
-                    if isinstance(layer, AdaptiveLayer):
-                        layer.require_adapted()
-                self.predict_function = Forward(self)
-            return self.predict_function
-
-    def _run(self, x: Any, size: int | None, steps: int | None, hooks: Any, verbose: Any) -> Any:
-        if not isinstance(x, Rows) and is_dataset(self, x):
-            tables: Any = (read_inputs(self, batch[0]) for batch in iterate_batches(x, steps))
-            count, is_long = None, False
-        else:
-            rows = x if isinstance(x, Rows) else read_inputs(self, x)
-            is_long = size is None and len(rows) > _MANY_ROWS  # A given size may ration memory.
-            size = size or (_LARGE_BATCH if is_long else _SMALL_BATCH)
-            tables = [rows if steps is None else rows.take(slice(steps * size))]
-            count = math.ceil(len(tables[0]) / size)
-        forward, outputs = self._forward(), []
-        hooks.set_params({"verbose": verbose, "epochs": 1, "steps": count})
-        self.stop_predicting = False
-        hooks.on_predict_begin()
-
-        def batches() -> Iterator[tuple[Any, int]]:
-            for number, batch in enumerate(_padded_batches(tables, size or _SMALL_BATCH)):
-                hooks.on_predict_batch_begin(number)
-                yield batch
-
-        def run(batch: tuple[Any, int]) -> Any:
-            return Rows(forward(batch[0])).take(slice(batch[1])).x
-
-        for number, result in enumerate((map_overlapping if is_long else map)(run, batches())):
-            outputs.append(result)
-            hooks.on_predict_batch_end(number, {"outputs": outputs[-1]})
-            if self.stop_predicting:
-                break
-        hooks.on_predict_end()
-        if not outputs:
-            raise ValueError("`x` must have at least one row. Received: an empty dataset")
-        return map_arrays(lambda *parts: np.concatenate(parts), *outputs)
+        self._remember_columns((config or {}).get("column_names"))
 
     def _keeps_target(self, y: Any) -> bool:
         """Tells whether y and the weights go to Keras as they are."""
         return self.schema is None and not isinstance(y, Mapping)
 
     def _encode_rows(self, rows: Rows) -> tuple[Any, Any, Any]:
-        outputs = describe_outputs(self)
-        if len(rows.y) < len(outputs):
-            names = [output.name for output in outputs]
-            raise ValueError(f"`y` must be a dict with the outputs {names}. Received: one array")
-        targets = list(map(self._encode_target, outputs, rows.y))
-        weights = rows.weight
-        if any(one is not None for one in weights):  # Keras takes them for all outputs or none.
-            weights = [np.ones(len(rows)) if one is None else one for one in weights]
-            weights = [None if y is None else one for y, one in zip(targets, weights, strict=True)]
-        return rows.x, _pack_given(outputs, targets), _pack_given(outputs, weights)
-
-    def _encode_target(self, output: Output, y: np.ndarray | None) -> np.ndarray | None:
-        if y is None:
-            return None
-        if output.readout:
-            return output.readout.encode(y)
-        takes_one_hot = class_form(compiled_loss(self, output)) == "one-hot"
-        if takes_one_hot and y.size == len(y) and output.units > 1:
-            return keras.utils.to_categorical(y.ravel(), output.units)
-        return y
+        outputs = compiled_outputs(self)
+        return keras.utils.unpack_x_y_sample_weight(as_batch(outputs, encode_rows(outputs, rows)))
 
     def _by_code(self, class_weight: Any, y: Any, weight: Any) -> Any:
         """Returns `class_weight` as Keras takes it."""
         target = self.schema and self.schema.targets.get(None)
-        if not target or target.task not in ("binary", "multiclass"):
+        if not target or not target.has_classes:
             return class_weight
         codes = None if y is None or y.size > len(y) else y.ravel().astype(np.intp)
         return dict(enumerate(read_class_weight(class_weight, target.classes, codes, weight)))
 
     def _encode_stream(self, stream: Any, steps: int | None) -> Any:
-        if self.schema is None:
+        if self.schema is None or isinstance(stream, Batches):
             return stream
 
         def encode(*batch: Any) -> Iterator[tuple[Any, ...]]:
-            x, y, weight = self.encode(*batch)
-            yield (x, y) if weight is None else (x, y, weight)
+            yield keras.utils.pack_x_y_sample_weight(*self._encode(*batch))
 
         if not is_repeatable(stream):
             return (one for batch in iterate_batches(stream, sys.maxsize) for one in encode(*batch))
@@ -474,29 +387,18 @@ class TableModel(MemberTraining, keras.Model, TableReading):
         return Batches(stream_reader(stream, encode, is_continuous=count is None), count)
 
 
-def taking_encoded_rows(model: keras.Model) -> Any:
-    """Returns the model with Keras's own `fit` and `evaluate`, which encode nothing."""
-    return super(TableModel, model) if isinstance(model, TableModel) else model
+def with_other_graph(model: keras.Model, inputs: Any, outputs: Any, name: str) -> keras.Model:
+    """Returns a new model that reads its input as `model` does."""
+    if not isinstance(model, TableModel):
+        return keras.Model(inputs, outputs, name=name)
+    result = TableModel(inputs, outputs, name, schema=model.schema, table_input=model.table_input)
+    result.column_names = model.column_names
+    return result
 
 
-def _pack_given(outputs: Sequence[Output], arrays: Sequence[np.ndarray | None]) -> Any:
-    """Returns targets or weights in float32, leaving out the outputs that have none."""
-    given = [(output, one) for output, one in zip(outputs, arrays, strict=True) if one is not None]
-    if not given:
-        return None
-    return pack([output for output, _ in given], [one.astype(np.float32) for _, one in given])
+def _for_keras(x: Any) -> Any:
+    return x.for_backend() if isinstance(x, Batches) else x
 
 
 def _one_row(tensor: Any) -> Any:
     return keras.ops.zeros((1, *tensor.shape[1:]), tensor.dtype)
-
-
-def _padded_batches(tables: Any, size: int) -> Iterator[tuple[Any, int]]:
-    """Yields inputs of `size` rows, and how many of those are real."""
-    for rows in tables:
-        for start in range(0, max(len(rows), 1), size):
-            batch = rows.take(slice(start, start + size))
-            if 0 < len(batch) < size <= _MANY_ROWS:
-                yield batch.take(np.arange(size) % len(batch)).x, len(batch)
-            else:
-                yield batch.x, len(batch)

@@ -4,10 +4,10 @@ import keras
 import numpy as np
 
 from keras_numembed.backends import copy_to_numpy
-from keras_numembed.layers.output import Output
-from keras_numembed.models.examples import target_label
+from keras_numembed.models.encoding import target_label
 from keras_numembed.models.keras_losses import class_form, error_of
 from keras_numembed.models.outputs import compiled_loss
+from keras_numembed.tabular.heads.output import Output
 
 _MAX_UNSCALED = 1000
 

@@ -14,18 +14,19 @@ from keras import ops
 
 from keras_numembed.backends import copy_to_numpy
 from keras_numembed.data.rows import Rows, map_arrays
+from keras_numembed.data.schema import with_classes_as_coded
 from keras_numembed.internals import compile_arguments, sublayers
-from keras_numembed.layers.adaptive import AdaptiveLayer
-from keras_numembed.layers.base import Tensor
-from keras_numembed.layers.interception import watched_by
-from keras_numembed.layers.output import Output, link_of
-from keras_numembed.layers.table_features import TableFeatures
-from keras_numembed.layers.table_layer import TableLayer
-from keras_numembed.layers.tabm import TabM
-from keras_numembed.layers.target_scaling import TargetScaling
-from keras_numembed.layers.tracing import to_tensors, zeros_for
+from keras_numembed.layers.base.adaptive import AdaptiveLayer
+from keras_numembed.layers.base.interception import watched_by
+from keras_numembed.layers.base.layer import Tensor
 from keras_numembed.models.keras_losses import error_of
 from keras_numembed.models.outputs import compiled_loss
+from keras_numembed.tabular.heads.output import Output, link_of
+from keras_numembed.tabular.table_features import TableFeatures
+from keras_numembed.tabular.table_layer import TableLayer
+from keras_numembed.tabular.tabm import TabM
+from keras_numembed.tabular.target_scaling import TargetScaling
+from keras_numembed.tabular.tracing import to_tensors, zeros_for
 
 StandIn = Callable[[Any, Tensor], Tensor | None]
 Marks = dict[TableFeatures, np.ndarray]
@@ -58,7 +59,7 @@ def check_table_inputs(model: keras.Model, rows: Rows, y: np.ndarray | None) -> 
         if layer not in predicting:
             continue
         values, codes = predicting[layer], list(layer.code_columns)
-        layer.check_codes(values)
+        layer._check_codes(values)
         if not np.array_equal(values[..., codes], training[layer][..., codes], equal_nan=True):
             raise ValueError(
                 f"In training, a layer in front of `{type(layer).__name__}` changes the category "
@@ -67,7 +68,7 @@ def check_table_inputs(model: keras.Model, rows: Rows, y: np.ndarray | None) -> 
         if y is not None:  # All rows show more labels, if they reach the layer as they are.
             is_direct = isinstance(x, np.ndarray) and np.array_equal(x, values, equal_nan=True)
             pair = (rows.x, y) if is_direct else (values, y[chosen])
-            layer.schema = layer.schema.with_classes_as_coded(*pair)
+            layer.schema = with_classes_as_coded(layer.schema, *pair)
 
 
 def connect_heads(model: keras.Model, rows: Rows, outputs: Sequence[Output]) -> list[str | None]:
@@ -78,7 +79,7 @@ def connect_heads(model: keras.Model, rows: Rows, outputs: Sequence[Output]) -> 
     links = [output.link for output in outputs]
     undecided = [one for one in layers_of(model, TargetScaling) if one.link is None]
     heads = layers_of(model, TabM)
-    is_hidden = len(outputs) == 1 and links[0] is None and outputs[0].task is None
+    is_hidden = len(outputs) == 1 and links[0] is None and not outputs[0].target_layers
     if not heads or not (undecided or is_hidden):
         return links
     given: list[tuple[TabM, np.ndarray]] = []
@@ -96,7 +97,7 @@ def connect_heads(model: keras.Model, rows: Rows, outputs: Sequence[Output]) -> 
 
     inputs, results = _run(model, Rows(rows.x).take(slice(2)).x, stand_in)
     for layer in undecided:
-        if (head := source_of(inputs.get(layer))) and head.is_linear:
+        if (head := source_of(inputs.get(layer))) and head._is_linear:
             layer.link = "auto"
     if is_hidden and (head := source_of(results[0])):
         return [link_of(head.activation)]
@@ -122,12 +123,12 @@ def pass_on_rules(model: keras.Model, rows: Rows) -> None:
     for head, signs in _marks_at_heads(model, rows, marks).items():
         if not (head.layout and head.layout.signs) and tuple(signs) != head.signs:
             changed.append((head, head.signs, head.get_weights()))
-            head.keep_order(signs)
+            head._keep_order(signs)
             forget_compiled_functions(model)
     if _rises_for_any_weights(model, rows, marks):
         return
     for head, earlier, weights in changed:
-        head.keep_order(earlier)
+        head._keep_order(earlier)
         head.set_weights(weights)
     raise ValueError(
         "The layers behind `TableFeatures` cannot keep its `monotonic_cst`. Its vector must go to "
@@ -207,7 +208,7 @@ def _run_moved(
         if layer in marks:
             vectors = np.random.default_rng(0).normal(size=(x.shape[0], layer.width))
             return ops.cast(
-                (vectors + marks[layer] * distance).astype("float32"), layer.output_dtype
+                (vectors + marks[layer] * distance).astype("float32"), layer._output_dtype
             )
         if isinstance(layer, TargetScaling):  # It keeps the order.
             return x

@@ -7,10 +7,10 @@ import keras
 
 from keras_numembed.data.schema import Schema
 from keras_numembed.internals import sublayers
-from keras_numembed.layers.table_layer import TableLayer
-from keras_numembed.layers.tracing import shapes_only
 from keras_numembed.models.inputs import TableReading, named_inputs, schema_of, symbolic_inputs
-from keras_numembed.models.outputs import describe_outputs, output_structure, task_of
+from keras_numembed.models.outputs import describe_outputs, output_structure
+from keras_numembed.tabular.table_layer import TableLayer
+from keras_numembed.tabular.tracing import shapes_only
 
 _STEPS = ("compute_loss", "compute_metrics", "train_step", "test_step", "predict_step")
 
@@ -135,10 +135,10 @@ def _with_outputs(model: keras.Model, schema: Schema) -> Schema:
                 f"The model's outputs are {list(outputs)}, so give `Schema.infer` a dict of "
                 f"targets with those keys. Received: a schema for {list(targets)}"
             )
-        if target.task not in ("binary", "multiclass"):
+        if not target.has_classes:
             continue
         output, count = outputs[name], len(target.classes)
-        if task_of(output) == "regression" or output.units not in (count, target.output_dim):
+        if output.task == "regression" or output.units not in (count, target.output_dim):
             raise ValueError(
                 f"The schema took y for {count} classes, so the model must give "
                 f"{target.output_dim} probabilities or logits a row. For a number, give "

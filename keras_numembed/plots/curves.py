@@ -9,7 +9,7 @@ import numpy as np
 
 from keras_numembed.arguments import check_count
 from keras_numembed.internals import sublayers
-from keras_numembed.layers.bin_encoding import BinEncoding
+from keras_numembed.layers.base.bin_encoding import BinEncoding
 from keras_numembed.layers.fourier_features import FourierFeatures
 from keras_numembed.layers.nlinear import NLinear
 from keras_numembed.plots import canvas
@@ -45,9 +45,9 @@ def plot_encoding(
         if binned is None:
             outputs = getattr(piece.layer, "stages", [piece.layer])[0](values)
         elif isinstance(binned, BinEncoding):
-            outputs = binned.encode(values)
+            outputs = binned._encode(values)
         else:
-            outputs = binned.bins.fractions(values, binned.clip)
+            outputs = binned._bins.fractions(values, binned.clip)
         return _one_feature(outputs, values, place)
 
     return _curves(probe, encode, "encoding", feature, ax, counts)

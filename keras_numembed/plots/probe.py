@@ -11,13 +11,14 @@ from keras_numembed.binning.sorting import flip_negatives
 from keras_numembed.data.arrays import column_names, read_features
 from keras_numembed.data.schema import Feature, Schema
 from keras_numembed.estimators.base import NumEmbedEstimator
-from keras_numembed.layers import tracing
-from keras_numembed.layers.base import Piece
-from keras_numembed.layers.binned import BinnedLayer
-from keras_numembed.layers.table_features import TableFeatures
-from keras_numembed.layers.table_layer import TableLayer
+from keras_numembed.layers.base.binned import BinnedLayer
+from keras_numembed.layers.base.layer import Piece
 from keras_numembed.models.inputs import schema_of, symbolic_inputs
-from keras_numembed.models.outputs import describe_outputs, task_of
+from keras_numembed.models.outputs import describe_outputs
+from keras_numembed.models.tasks import decide_task
+from keras_numembed.tabular import tracing
+from keras_numembed.tabular.table_features import TableFeatures
+from keras_numembed.tabular.table_layer import TableLayer
 
 _TAIL, _TAIL_SCORE = 0.005, 2.576  # A long tail would squeeze the rest into a corner.
 _FAR = np.float32(1e30)
@@ -41,7 +42,7 @@ class EmbeddingProbe:
         self.layer = _first_embedding(source)
         self.model = source if isinstance(source, keras.Model) else None
         outputs = describe_outputs(self.model) if self.model else []
-        self.task = task_of(outputs[0]) if len(outputs) == 1 else None
+        self.task = decide_task(outputs[0]) if len(outputs) == 1 else None
         # A `TableFeatures` holds a graph like a builder's.
         holder = next((one for one in tracing.sublayers(source) if _holds(one, self.layer)), None)
         self.model = holder.graph if holder else self.model
@@ -52,16 +53,18 @@ class EmbeddingProbe:
         self._width = self.layer.num_features
         self.positions = self._columns = list(range(self._width))
         self.features: list[Feature] = []
-        if holder and isinstance(x, np.ndarray):
-            self._use_schema(holder.schema, None)
-            x = x[:, list(holder.number_columns)]
-        elif schema := _schema_of(holder or self.layer) or _schema_of(source):
-            x = self._use_schema(schema, x)
+        if schema := _schema_of(holder or self.layer) or _schema_of(source):
+            self._use_schema(schema)
+            is_raw = schema_of(source) or not isinstance(x, np.ndarray)
+            x = schema.transform(x) if is_raw and x is not None else x
         x = x["numerical"] if isinstance(x, Mapping) and "numerical" in x else x
         self.x, count = None if x is None else read_features(x), len(self.positions)
         if self.x is not None:
             if self.x.shape[-1] != self._width:
-                self.layer.check_columns(self.x.shape[-1])
+                raise ValueError(
+                    f"`x` must have the {self._width} columns that `{self.layer.name}` was built "
+                    f"for. Received: {self.x.shape[-1]} columns"
+                )
             self.x = self.x.reshape(-1, self._width)[:, self._columns]
         if names is None:
             own = [f.name if f.is_cycle else f.column.name for f in self.features] or column_names(
@@ -75,7 +78,7 @@ class EmbeddingProbe:
 
     def piece_of(self, index: int) -> tuple[Piece, int]:
         """Returns the part that embeds a feature, with bins if one has, and its place there."""
-        own = [one for one in self.layer.pieces() if self.positions[index] in one.features]
+        own = [one for one in self.layer._pieces() if self.positions[index] in one.features]
         piece = next((one for one in own if binned_part(one.layer)), own[0])
         return piece, list(piece.features).index(self.positions[index])
 
@@ -113,7 +116,7 @@ class EmbeddingProbe:
         if _schema_of(self.layer) is None:
             return values
         return keras.ops.convert_to_numpy(
-            through(self.layer.preparation(), values[:, self.positions])
+            through(self.layer._preparation(), values[:, self.positions])
         )
 
     def edges(self) -> list[np.ndarray | None]:
@@ -151,19 +154,16 @@ class EmbeddingProbe:
         values = column.shift.undo(raw)
         return (values * 1000).astype("datetime64[ms]") if column.kind == "date" else values
 
-    def _use_schema(self, schema: Schema, x: Any) -> Any:
-        """Finds the numerical features among the inputs, and returns x encoded."""
-        self.features = schema.numerical
-        if schema is _schema_of(self.layer) or getattr(self.model, "table_input", None):
-            self.positions = [i for i, one in enumerate(schema.features) if not one.cardinality]
-            self._columns = self.positions
-            return x if x is None or isinstance(x, np.ndarray) else schema.transform(x)
-        self._width = len(self.features)
+    def _use_schema(self, schema: Schema) -> None:
+        """Finds the numerical features in `schema.transform`'s array."""
+        self._width = schema.num_features
+        self._columns = [i for i, one in enumerate(schema.features) if not one.cardinality]
         for layer in self.model.layers if self.model else ():
             if layer.name == "numerical_without_cycles":
-                self._columns = list(layer.positions)
-        self.features = [self.features[index] for index in self._columns]
-        return None if x is None else schema.model_inputs(schema.match(x))
+                self._columns = [self._columns[index] for index in layer.positions]
+        self.features = [schema.features[index] for index in self._columns]
+        if self.layer.num_features == schema.num_features:
+            self.positions = self._columns
 
     def _check_path(self) -> None:
         """Raises unless each value reaches the embedding by itself, through a rising function."""
@@ -227,7 +227,7 @@ def _holds(layer: Any, embedding: Any) -> bool:
 def _first_embedding(source: Any) -> Any:
     if isinstance(source, keras.layers.Layer):
         for layer in tracing.sublayers(source):
-            if getattr(layer, "is_embedding", False) and layer.name != "target_embedding":
+            if getattr(layer, "_is_embedding", False) and layer.name != "target_embedding":
                 return layer
     received = "a model with none" if isinstance(source, keras.Model) else type(source).__name__
     raise ValueError(

@@ -8,11 +8,11 @@ import numpy as np
 from keras_numembed.backends import as_one_graph
 from keras_numembed.binning.scaling import quantiles
 from keras_numembed.data.rows import Rows
-from keras_numembed.layers.blocks.readout import LEVELS
-from keras_numembed.layers.output import Output
-from keras_numembed.layers.tracing import to_tensors
 from keras_numembed.models.outputs import unpack
-from keras_numembed.training.objective import Objective
+from keras_numembed.tabular.heads.output import Output
+from keras_numembed.tabular.heads.readout import LEVELS
+from keras_numembed.tabular.tracing import to_tensors
+from keras_numembed.training.compile_plan import CompilePlan
 from keras_numembed.training.targets import class_codes
 
 _BATCH = 512
@@ -22,13 +22,13 @@ _MIN_SHARE, _SURE_SHARE = 0.01, 0.1  # Of the constant's loss.
 
 
 def outputs_that_learned_nothing(
-    model: keras.Model, objective: Objective, training: Rows, judged: Rows
+    model: keras.Model, plan: CompilePlan, training: Rows, judged: Rows
 ) -> list[Output]:
     """Compares each output with the best constant on the `judged` rows. Both sets are encoded."""
-    losses = objective.losses()
+    losses = plan.losses()
     constants = {
         index: _best_constant(output, training.for_output(index))
-        for index, output in enumerate(objective.outputs)
+        for index, output in enumerate(plan.outputs)
         if output.target_form != "unchecked" and np.ptp(training.y[index], axis=0).any()
     }
     order = np.random.default_rng(0).permutation(len(judged))[:_MAX_ROWS]
@@ -38,9 +38,9 @@ def outputs_that_learned_nothing(
         if not found:
             break
         batch = judged.take(order[start : start + _BATCH])
-        predicted = unpack(objective.outputs, forward(to_tensors(batch.x)))
+        predicted = unpack(plan.outputs, forward(to_tensors(batch.x)))
         for index in list(found):
-            output, rows = objective.outputs[index], batch.for_output(index)
+            output, rows = plan.outputs[index], batch.for_output(index)
             pair = _losses_by_row(output, losses[index], rows, predicted[index], constants[index])
             found[index].append(pair)
             share, errors = _gain(np.hstack(found[index]))
@@ -48,7 +48,7 @@ def outputs_that_learned_nothing(
                 del found[index]
     gains = {index: _gain(np.hstack(pairs)) for index, pairs in found.items()}
     return [
-        objective.outputs[index]
+        plan.outputs[index]
         for index, (share, errors) in gains.items()
         if share < _MIN_SHARE or (share < _SURE_SHARE and errors < 1)
     ]

@@ -8,13 +8,12 @@ from scipy.optimize import minimize
 
 from keras_numembed.backends import as_one_graph
 from keras_numembed.data.rows import Rows
-from keras_numembed.layers.blocks.member_blend import MemberBlend
-from keras_numembed.layers.tracing import values_reaching
 from keras_numembed.models.batches import Batches
-from keras_numembed.models.table_model import taking_encoded_rows
+from keras_numembed.models.encoding import encode_target
+from keras_numembed.tabular.heads.member_blend import MemberBlend
+from keras_numembed.tabular.tracing import values_reaching
 from keras_numembed.training.callbacks import EarlyStopping
-from keras_numembed.training.objective import Objective, make_loss
-from keras_numembed.training.targets import encode_target
+from keras_numembed.training.compile_plan import CompilePlan, make_loss
 
 _MAX_VALUES = 2_000_000
 # Normal priors on the logarithms, of deviation 1 and 1/4. Softening is safe, and gets the wider.
@@ -22,10 +21,10 @@ _WIDE_PRIOR, _SHARPENING_PRIOR = 0.5, 8.0
 _NUDGE = 0.01  # The loss is float32.
 
 
-def weights_of(objective: Objective) -> list[keras.Variable]:
+def weights_of(plan: CompilePlan) -> list[keras.Variable]:
     """Returns the calibration that carries over to a refit. The members' shares do not."""
     weights = []
-    for output in objective.outputs:
+    for output in plan.outputs:
         if isinstance(output.members, MemberBlend):
             weights.append(output.members.log_sharpness)
         if output.readout is not None and output.has_quantiles:
@@ -33,24 +32,24 @@ def weights_of(objective: Objective) -> list[keras.Variable]:
     return weights
 
 
-def bound_members(objective: Objective, training: Rows) -> None:
+def bound_members(plan: CompilePlan, training: Rows) -> None:
     """Gives each regression output's `MemberBlend` the range of its target."""
-    for output, y in zip(objective.outputs, training.y, strict=True):
+    for output, y in zip(plan.outputs, training.y, strict=True):
         is_plain = output.task == "regression" and output.target_form == "plain"
         if is_plain and isinstance(output.members, MemberBlend):
             output.members.cover_range(encode_target(output, y))
 
 
 def blend_if_better(
-    model: keras.Model, objective: Objective, rows: Rows, batches: Batches, stopping: EarlyStopping
+    model: keras.Model, plan: CompilePlan, rows: Rows, batches: Batches, stopping: EarlyStopping
 ) -> dict[str, float]:
     """Fits the members' shares, if that betters the score. Returns the scores that changed."""
-    blends = [one.members for one in objective.outputs if isinstance(one.members, MemberBlend)]
+    blends = [one.members for one in plan.outputs if isinstance(one.members, MemberBlend)]
     if not blends or stopping.diverged_at is not None:
         return {}
     before = [layer.get_weights() for layer in blends]
-    blend_members(model, objective, rows)
-    scores = taking_encoded_rows(model).evaluate(batches.for_backend(), return_dict=True, verbose=0)
+    blend_members(model, plan, rows)
+    scores = model.evaluate(batches.for_model(model), return_dict=True, verbose=0)
     logs = {f"val_{name}": score for name, score in scores.items()}
     stopping.add_alias(logs)
     if stopping.is_new_best(logs):
@@ -60,9 +59,9 @@ def blend_if_better(
     return {}
 
 
-def blend_members(model: keras.Model, objective: Objective, validation: Rows) -> None:
+def blend_members(model: keras.Model, plan: CompilePlan, validation: Rows) -> None:
     """Fits each output's `MemberBlend` to its loss."""
-    for index, output in enumerate(objective.outputs):
+    for index, output in enumerate(plan.outputs):
         if not isinstance(layer := output.members, MemberBlend):
             continue
         values = len(validation) * layer.log_shares.shape[0] * output.units
@@ -74,21 +73,21 @@ def blend_members(model: keras.Model, objective: Objective, validation: Rows) ->
         layer.log_sharpness.assign(sharpness)
 
 
-def calibrate_quantiles(model: keras.Model, objective: Objective, validation: Rows) -> None:
+def calibrate_quantiles(model: keras.Model, plan: CompilePlan, validation: Rows) -> None:
     """Makes each quantile cover its share of the validation rows."""
-    for index, output in enumerate(objective.outputs):
+    for index, output in enumerate(plan.outputs):
         if output.has_quantiles and (readout := output.readout):
             rows = validation.for_output(index)
             quantiles = keras.ops.convert_to_numpy(readout(values_reaching(model, rows.x, readout)))
             readout.calibrate(quantiles, readout.encode(rows.y), rows.weight)
 
 
-def narrow_quantiles(objective: Objective, growth: float) -> None:
+def narrow_quantiles(plan: CompilePlan, growth: float) -> None:
     """Allows for a refit on `growth` times the rows, whose errors are smaller than those validated.
 
     They fall about as the cube root of the rows. Without this, 90% intervals would cover 92%.
     """
-    for output in objective.outputs:
+    for output in plan.outputs:
         if output.has_quantiles and output.readout:
             output.readout.narrow(growth ** (-1 / 3))
 

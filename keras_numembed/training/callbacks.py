@@ -3,8 +3,10 @@
 import math
 import sys
 import time
+from typing import Any
 
 import keras
+import numpy as np
 
 from keras_numembed.training.metrics import find_name
 
@@ -13,12 +15,29 @@ _WORST = 1e30  # It stands for a score of NaN.
 
 
 class History(keras.callbacks.History):
-    """Keras's `History`, whose best epoch has the scores of the model as `train` validated it."""
+    """Keras's `History`, whose best epoch has the scores of the model as `train` validated it.
+
+    Attributes:
+        kept: The place in each list of the epoch whose weights the model has.
+    """
+
+    kept = -1
 
     def amend(self, epoch: int, scores: Logs) -> None:
         """Replaces some of one epoch's entries."""
         for name, score in scores.items():
             self.history[name][self.epoch.index(epoch)] = score
+
+
+class HeldOutRows(keras.callbacks.Callback):
+    """Tells the other callbacks, which share its `params`, which of the given rows validate."""
+
+    def __init__(self, rows: np.ndarray | None) -> None:
+        super().__init__()
+        self.rows = rows
+
+    def set_params(self, params: dict[str, Any]) -> None:
+        params["held_out"] = self.rows
 
 
 class EarlyStopping(keras.callbacks.EarlyStopping):
@@ -125,6 +144,11 @@ class EpochProgress(keras.callbacks.Callback):
 def deadline_after(seconds: float | None) -> float:
     """Returns the `time.monotonic()` at which a time limit that starts now ends."""
     return math.inf if seconds is None else time.monotonic() + seconds
+
+
+def seconds_until(deadline: float) -> float:
+    """Returns the time limit that ends then, or a moment if that has passed."""
+    return max(deadline - time.monotonic(), 1e-3)
 
 
 class Deadline(keras.callbacks.Callback):

@@ -6,17 +6,17 @@ import time
 import keras
 
 from keras_numembed.arguments import check_choice
-from keras_numembed.layers.tracing import unchanged_on_error
+from keras_numembed.data.rows import flatten
 from keras_numembed.models import adaptation, wiring
-from keras_numembed.models.inputs import schema_of
+from keras_numembed.tabular.tracing import unchanged_on_error
 from keras_numembed.training import calibration, outcome
 from keras_numembed.training.baseline import outputs_that_learned_nothing
-from keras_numembed.training.callbacks import Deadline, EarlyStopping, History
-from keras_numembed.training.compiling import compile_model
+from keras_numembed.training.callbacks import Deadline, EarlyStopping, HeldOutRows, History
+from keras_numembed.training.compile_plan import CompilePlan
+from keras_numembed.training.compiling import compile_model, with_compiled_choices
 from keras_numembed.training.holdout import Split
 from keras_numembed.training.loop import build_before_fit, run_epochs
 from keras_numembed.training.metrics import direction_of
-from keras_numembed.training.objective import Objective
 from keras_numembed.training.refitting import Refit
 from keras_numembed.training.settings import Settings
 from keras_numembed.training.sources import RowSource
@@ -28,59 +28,61 @@ _FEW_ROWS = 40
 def fit(split: Split, settings: Settings, deadline: float) -> History:
     """Trains the model that the rows were read for, until `time.monotonic()` is `deadline`."""
     first_deadline = split.first_deadline(deadline)
-    model = split.training.reader.model
+    model = split.training.encoder.model
+
+    settings = with_compiled_choices(settings, model, split.training.encoder.outputs)
 
     # Check.
-    objective = Objective.infer(split.training.reader.outputs, split.training.rows, settings)
-    training = split.training.checked(objective)
-    validation = split.validation.checked(objective, "validation ") if split.validation else None
-    factors = objective.class_factors(settings.class_weight, schema_of(model), training.rows)
+    plan = CompilePlan.infer(split.training.encoder.outputs, split.training.rows, settings)
+    training = split.training.checked(plan)
+    validation = split.validation.checked(plan, "validation ") if split.validation else None
+    factors = plan.class_factors(settings.class_weight, training.rows)
     if validation and split.held_out is None:
-        warn_if_in_other_units(model, training.rows, validation.rows, objective.outputs)
-    stopping = _early_stopping(objective, settings, validation)
+        warn_if_in_other_units(model, training.rows, validation.rows, plan.outputs)
+    stopping = _early_stopping(plan, settings, validation)
 
     # Adapt and compile.
     with unchanged_on_error(model):
-        refit = Refit(_adapt(model, objective, training, validation, split.whole))
-        batches = training.training_batches(objective, settings, factors)
-        compile_model(model, objective, training.rows, settings, len(batches))
-    calibration.bound_members(objective, training.rows)
+        refit = Refit(_adapt(model, plan, training, validation, split.whole))
+        batches = training.training_batches(plan, settings, factors)
+        compile_model(model, plan, training.rows, settings, len(batches))
+    calibration.bound_members(plan, training.rows)
     build_before_fit(model, batches.first)
 
-    callbacks = [*(settings.callbacks or ()), *([refit] if split.whole else [])]
+    callbacks = [
+        HeldOutRows(split.held_out),
+        *(settings.callbacks or ()),
+        *([refit] if split.whole else []),
+    ]
     if deadline < math.inf:
         callbacks.append(Deadline(first_deadline, settings.min_steps))
     epochs = range(settings.initial_epoch, settings.max_epochs)
     try:
         # Run, and calibrate on the validation rows.
-        scored = validation.scoring_batches(objective) if validation else None
+        scored = validation.scoring_batches(plan) if validation else None
         history = run_epochs(model, batches, scored, stopping, callbacks, epochs, settings.verbose)
         is_cut_short = time.monotonic() >= first_deadline and len(history.epoch) < len(epochs)
         outcome.report_stopping(stopping, settings)
         if validation and scored and stopping.has_best:
-            scores = calibration.blend_if_better(
-                model, objective, validation.rows, scored, stopping
-            )
+            scores = calibration.blend_if_better(model, plan, validation.rows, scored, stopping)
             history.amend(stopping.best_epoch, scores)
-            calibration.calibrate_quantiles(model, objective, validation.rows)
+            calibration.calibrate_quantiles(model, plan, validation.rows)
 
         # Judge the result, and then learn from all rows.
         failed = []
         if validation or len(epochs) > 1:  # Else it is a trial run, or a step of a loop.
-            seen = objective.encode(training.rows, factors)
-            judged = objective.encode(validation.rows, factors) if validation else seen
-            failed = outputs_that_learned_nothing(model, objective, seen, judged)
+            seen = plan.encode(training.rows, factors)
+            judged = plan.encode(validation.rows, factors) if validation else seen
+            failed = outputs_that_learned_nothing(model, plan, seen, judged)
         outcome.report_no_learning(failed, history, validation is not None, is_cut_short)
         if split.whole and stopping.has_best:
-            whole = split.whole.checked(objective)
+            whole = split.whole.checked(plan)
             growth = len(whole) / len(training)
-            epochs_for_all = refit.count_epochs(
-                objective, settings, stopping.best_epoch + 1, growth
-            )
-            is_refitted = refit.run(whole, objective, settings, epochs_for_all, deadline)
+            epochs_for_all = refit.count_epochs(plan, settings, stopping.best_epoch + 1, growth)
+            is_refitted = refit.run(whole, plan, settings, epochs_for_all, deadline)
             # New groups and later rows may differ from all rows so far, so they keep the margin.
             if is_refitted and split.held_out is not None and whole.rows.groups is None:
-                calibration.narrow_quantiles(objective, growth)
+                calibration.narrow_quantiles(plan, growth)
     finally:
         # TensorFlow would stretch these to fit a later y of another rank, and then fail.
         wiring.forget_compiled_functions(model)
@@ -88,16 +90,16 @@ def fit(split: Split, settings: Settings, deadline: float) -> History:
 
 
 def _early_stopping(
-    objective: Objective, settings: Settings, validation: RowSource | None
+    plan: CompilePlan, settings: Settings, validation: RowSource | None
 ) -> EarlyStopping:
     if validation is None:
         return EarlyStopping("loss", "last", None)
-    monitor = settings.monitor or objective.monitor
-    if objective.only_output and not settings.metrics and not settings.callbacks:
-        names = ["loss", *(metric.name for metric in objective.metrics(None)[0])]
+    monitor = settings.monitor or plan.monitor
+    if plan.only_output and not flatten(settings.metrics) and not settings.callbacks:
+        names = ["loss", *(metric.name for metric in plan.metrics(None)[0])]
         check_choice("monitor", monitor, (*names, *(f"val_{name}" for name in names)))
-    mode = direction_of(monitor, settings.mode, settings.metrics)
-    has_log_loss = all(one.has_classes and one.loss is None for one in objective.outputs)
+    mode = direction_of(monitor, settings.mode, plan.metrics(settings.metrics))
+    has_log_loss = all(one.has_classes and one.loss is None for one in plan.outputs)
     is_likelihood = has_log_loss and monitor == "val_loss"
     needs_evidence = is_likelihood and len(validation) < _FEW_ROWS
     margin = settings.min_evidence / len(validation) if needs_evidence else 0.0
@@ -106,16 +108,15 @@ def _early_stopping(
 
 def _adapt(
     model: keras.Model,
-    objective: Objective,
+    plan: CompilePlan,
     training: RowSource,
     validation: RowSource | None,
     whole: RowSource | None,
 ) -> list[keras.layers.Layer]:
     """Adapts the layers that are not yet adapted, and returns them."""
     layers = adaptation.adapt_for_training(
-        model, training.rows, objective.outputs, (whole or training).rows
+        model, training.rows, plan.outputs, (whole or training).rows
     )
-    adaptation.adapt_missing_folds(model, training.rows, objective.outputs)
     for source in filter(None, (training, validation)):
         if message := adaptation.missing_value_problem(model, source.rows):
             raise adaptation.MissingValueError(message)

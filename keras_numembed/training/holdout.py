@@ -11,10 +11,11 @@ import pandas as pd
 from sklearn.model_selection import train_test_split
 
 from keras_numembed.arguments import check_rate
-from keras_numembed.data.rows import Rows, flatten
+from keras_numembed.data.labels import rows_with_weight
+from keras_numembed.data.rows import Rows, flatten, hash_whole_rows
 from keras_numembed.data.sampling import concatenate
 from keras_numembed.exceptions import TrainingWarning, warn
-from keras_numembed.models.outputs import task_of
+from keras_numembed.models.tasks import decide_task
 from keras_numembed.training.sources import RowSource
 
 _MIN_ROWS = 16  # Fewer say little about when to stop.
@@ -54,12 +55,14 @@ def split_rows(
 
     Rows that `validation_fraction` holds out are always learned from in the end.
     """
+    numbers = np.arange(len(source.rows))  # Each row's, among those that were given.
+    if source.stream is None and not validation_split:  # That counts its share by position.
+        numbers = numbers[kept_rows := rows_with_weight(source.rows.weight)]
+        source = source.take(kept_rows)
     if validation_data is not None:
-        validation = validation_data
-        if not isinstance(validation, RowSource):
-            validation = RowSource.for_scoring(
-                source.reader, validation_data, "validation", source.rows.names
-            )
+        validation = RowSource.for_scoring(
+            source.encoder, validation_data, "validation", source.rows.names
+        )
         return _split_for_refit(source, validation) if refit else Split(source, validation)
 
     rows, groups = np.arange(len(source.rows)), source.rows.groups
@@ -88,7 +91,7 @@ def split_rows(
                 TrainingWarning,
             )
         return Split(whole)
-    return Split(whole.take(kept), whole.take(held), whole, first_copies[held])
+    return Split(whole.take(kept), whole.take(held), whole, numbers[first_copies[held]])
 
 
 def hold_out(
@@ -182,15 +185,17 @@ def _choose_groups(
 
 def _number_distinct(arrays: list[np.ndarray]) -> np.ndarray:
     """Gives equal rows one number, counting in the order of appearance."""
-    frames = [pd.DataFrame(array.reshape(len(array), -1)) for array in arrays]
-    joined = pd.concat(frames, axis=1, ignore_index=True)
-    return pd.factorize(pd.util.hash_pandas_object(joined, index=False, categorize=False))[0]
+    return pd.factorize(hash_whole_rows(*arrays))[0]
 
 
 def _classes(source: RowSource) -> np.ndarray | None:
     """Returns each row's class, if the model has one output and that is for classes."""
-    outputs, y = source.reader.outputs, source.rows.y[0]
-    if len(outputs) > 1 or task_of(outputs[0]) not in ("binary", "multiclass") or y.size != len(y):
+    outputs, y = source.encoder.outputs, source.rows.y[0]
+    if (
+        len(outputs) > 1
+        or decide_task(outputs[0]) not in ("binary", "multiclass")
+        or y.size != len(y)
+    ):
         return None
     return np.unique(y.ravel(), return_inverse=True)[1]
 
@@ -198,7 +203,7 @@ def _classes(source: RowSource) -> np.ndarray | None:
 def _split_for_refit(training: RowSource, validation: RowSource) -> Split:
     """Leaves a class that training lacks to the refit: its loss would end the first fit at once."""
     whole = _join(training, validation)
-    is_multiclass = task_of(training.reader.outputs[0]) == "multiclass"
+    is_multiclass = decide_task(training.encoder.outputs[0]) == "multiclass"
     if is_multiclass and (classes := _classes(whole)) is not None:
         is_known = np.isin(classes[len(training) :], classes[: len(training)])
         if is_known.any() and not is_known.all():

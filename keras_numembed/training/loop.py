@@ -7,9 +7,8 @@ import keras
 
 from keras_numembed import internals
 from keras_numembed.data.rows import map_arrays
-from keras_numembed.layers.tracing import to_tensors
 from keras_numembed.models.batches import Batches
-from keras_numembed.models.table_model import taking_encoded_rows
+from keras_numembed.tabular.tracing import to_tensors
 from keras_numembed.training.callbacks import EarlyStopping, EpochProgress, History
 from keras_numembed.training.devices import count_replicas, device_scope
 from keras_numembed.training.optimization import inner_optimizer
@@ -43,20 +42,20 @@ def run_epochs(
     history = History()
     last = [stopping, *([EpochProgress(stopping)] if verbose in (1, "auto") else []), history]
     try:
-        with internals.fused_steps(inner_optimizer(model.optimizer)):
-            taking_encoded_rows(model).fit(
-                batches.for_backend(),
-                validation_data=validation and validation.for_backend(),
-                shuffle=False,  # The batches see to that.
-                epochs=epochs.stop,
-                initial_epoch=epochs.start,
-                callbacks=[*first, *callbacks, *last],
-                verbose=2 if verbose == 2 else 0,
-            )
+        model.fit(
+            batches.for_model(model),
+            validation_data=validation and validation.for_model(model),
+            shuffle=False,  # The batches see to that.
+            epochs=epochs.stop,
+            initial_epoch=epochs.start,
+            callbacks=[*first, *callbacks, *last],
+            verbose=2 if verbose == 2 else 0,
+        )
     except BaseException:
         internals.repair_after_error(model)
         stopping.restore()
         raise
+    history.kept = stopping.best_epoch - epochs.start if stopping.has_best else -1
     return history
 
 

@@ -9,13 +9,10 @@ from keras import ops
 
 from keras_numembed import internals
 from keras_numembed.arguments import check_choice
-from keras_numembed.layers.base import Tensor, register
-from keras_numembed.layers.blocks.readout import MEAN_WEIGHTS
-from keras_numembed.layers.output import Output
-
-_FALLING = {"loss", "error", "crossentropy", "entropy", "deviance", "poisson", "hinge", "logcosh"}
-_FALLING |= {"logloss", "mse", "rmse", "mae", "mape", "smape", "msle", "rmsle"}
-_RISING = {"acc", "accuracy", "auc", "auroc", "auprc", "prauc", "precision", "recall", "r2", "f1"}
+from keras_numembed.data.rows import flatten
+from keras_numembed.layers.base.layer import Tensor, register
+from keras_numembed.tabular.heads.output import Output
+from keras_numembed.tabular.heads.readout import MEAN_WEIGHTS
 
 
 @register
@@ -36,13 +33,9 @@ class OnPredictions(keras.metrics.Metric):
     @classmethod
     def wrap(cls, given: Any, link: str) -> Any:
         """Returns the metric for a name, a function or a metric. One made for logits stays."""
-        if isinstance(given, str) and given in ("acc", "crossentropy", "ce"):  # Keras picks these.
-            kind = "sparse_categorical" if link == "softmax" else "binary"
-            metric = keras.metrics.get(f"{kind}_{'accuracy' if given == 'acc' else 'crossentropy'}")
-        else:
-            metric = keras.metrics.get(given)
-        if not isinstance(metric, keras.metrics.Metric):
-            metric = keras.metrics.MeanMetricWrapper(metric, name=metric.__name__)
+        if isinstance(given, cls):
+            return given
+        metric = as_metric(given, link)
         config = metric.get_config()
         threshold = config.get("threshold", config.get("thresholds"))
         is_at_zero = isinstance(threshold, int | float) and threshold < 1e-6
@@ -70,6 +63,17 @@ class OnPredictions(keras.metrics.Metric):
         return {**super().get_config(), "metric": metric, "link": self.link}
 
 
+def as_metric(given: Any, link: str | None = None) -> keras.metrics.Metric:
+    """Returns the object for a name or a function, as `compile` would for this `link`."""
+    if isinstance(given, str) and given in ("acc", "crossentropy", "ce"):
+        kind = "sparse_categorical" if link == "softmax" else "binary"
+        given = f"{kind}_{'accuracy' if given == 'acc' else 'crossentropy'}"
+    metric = keras.metrics.get(given)
+    if isinstance(metric, keras.metrics.Metric):
+        return metric
+    return keras.metrics.MeanMetricWrapper(metric, name=metric.__name__)
+
+
 def score_name(output: Output) -> str:
     """Returns the name of the paper's score for an output."""
     return "rmse" if output.task == "regression" else "accuracy"
@@ -78,7 +82,7 @@ def score_name(output: Output) -> str:
 def make_metrics(output: Output, given: Iterable[Any]) -> list[Any]:
     """Returns the paper's score, and then the user's metrics, each fed with predictions."""
     name, metrics = score_name(output), keras.metrics
-    given = [one for one in given if not (isinstance(one, str) and one == name)]
+    given = [one for one in given if name_of(one) != name]
     if output.target_form == "unchecked":
         return given
     if output.task == "regression":
@@ -111,17 +115,16 @@ def find_name(monitor: str, names: Iterable[str]) -> str | None:
     return monitor if monitor in names else found[0] if len(found) == 1 else None
 
 
-def direction_of(monitor: str, mode: str | None, metrics: Any = (), argument: str = "mode") -> str:
-    """Returns `"min"` or `"max"`: which way a metric says it improves, or its whole words do."""
+def direction_of(monitor: str, mode: str | None, metrics: Any, argument: str = "mode") -> str:
+    """Returns `"min"` or `"max"`: the given `mode`, or else the way that Keras knows."""
     if mode is not None:
         return check_choice(argument, mode, ("min", "max"))
-    by_name = {
-        m.name: m for m in keras.tree.flatten(metrics) if isinstance(m, keras.metrics.Metric)
-    }
-    metric = by_name.get(find_name(monitor.removeprefix("val_"), by_name))
-    if own := internals.direction_of_metric(metric):
-        return "max" if own == "up" else "min"
-    words = {word.lower() for word in re.split(r"[^A-Za-z0-9]+|(?<=[a-z])(?=[A-Z])", monitor)}
-    if words & (_FALLING | _RISING):
-        return "min" if words & _FALLING else "max"
+    if monitor.endswith("loss"):
+        return "min"
+    for metric in flatten(metrics):
+        # A monitor may start with "val_" and an output's name. Keras numbers repeated names.
+        name = re.escape(re.sub(r"_\d+$", "", name_of(metric)))
+        is_meant = re.fullmatch(rf"(.+_)?{name}(_\d+)?", monitor, re.IGNORECASE)
+        if is_meant and (own := internals.direction_of_metric(as_metric(metric))):
+            return "max" if own == "up" else "min"
     raise ValueError(f"`{argument}` must say which way {monitor!r} improves: 'min' or 'max'.")

@@ -11,7 +11,8 @@ from keras import ops
 from keras_numembed.arguments import check_count, check_float, check_rate
 from keras_numembed.backends import to_dense
 from keras_numembed.internals import SelfAveragingOptimizer
-from keras_numembed.layers.base import Tensor, register
+from keras_numembed.layers.base.layer import Tensor, register
+from keras_numembed.migrations.weights import upgrade_muon
 from keras_numembed.training.optimization import DecaysOnlyKernels, is_kernel
 
 LEARNING_RATE = 0.012
@@ -151,7 +152,7 @@ class Muon(DecaysOnlyKernels, SelfAveragingOptimizer):
         ):
             since.assign(ops.where(change <= size * limit, since.value, now))
 
-    def plan_step(self, learning_rate: Tensor) -> _Step:
+    def _plan_step(self, learning_rate: Tensor) -> _Step:
         now = ops.cast(self.iterations, "float32") + 1
         number, remembered = now - self._started_at.value, now - self._slots_cleared_at.value
         fall = ops.sqrt(ops.minimum(_STEPS_AT_FULL_RATE / number, 1.0))
@@ -166,7 +167,7 @@ class Muon(DecaysOnlyKernels, SelfAveragingOptimizer):
         )
 
     def update_step(self, gradient: Tensor, variable: Any, step: _Step) -> None:
-        position = self.position_of(variable)
+        position = self._position_of(variable)
         moment_slot, lead_slot = self._moments[position], self._leads[position]
         gradient = to_dense(gradient)
         if moment_slot.dtype != "float32":
@@ -182,7 +183,7 @@ class Muon(DecaysOnlyKernels, SelfAveragingOptimizer):
             move = gradient * -step.adam_rate / (moment**0.5 + self.epsilon)
 
         lead = lead_slot.value * step.memory
-        if self.weight_decay and self.decays(variable):
+        if self.weight_decay and self._decays(variable):
             stepping_weights = ops.convert_to_tensor(variable) + lead * self.beta_1
             move = move - stepping_weights * step.decay
         lead = lead + move
@@ -196,14 +197,9 @@ class Muon(DecaysOnlyKernels, SelfAveragingOptimizer):
         store["format_version"] = 2
 
     def load_own_variables(self, store: Any) -> None:
-        keys = list(store.keys())
-        if "format_version" in keys:
-            super().load_own_variables({key: store[key] for key in keys if key.isdigit()})
-        elif keys and self.built:
-            # Up to 0.3.0 it had a schedule and other slots. It goes on from the same step.
-            self.variables[0].assign(store["0"])
-            self._slots_cleared_at.assign(ops.cast(self.iterations, "float32"))
-            self._last_entries.assign(self._read_entries())
+        super().load_own_variables(
+            upgrade_muon(store, self.variables, lambda: self._read_entries())
+        )
 
     def get_config(self) -> dict[str, Any]:
         names = ("total_steps", "warmup_steps", "matrix_scale", "beta_1", "beta_2", "epsilon")

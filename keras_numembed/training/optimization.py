@@ -6,8 +6,8 @@ from typing import Any
 import keras
 
 from keras_numembed.arguments import check_float, check_rate
-from keras_numembed.internals import FusedAdamW, sublayers
-from keras_numembed.layers.base import register
+from keras_numembed.internals import FusedSteps, sublayers
+from keras_numembed.layers.base.layer import register
 from keras_numembed.training.settings import Settings
 
 OPTIMIZER_NAME = "keras_numembed_optimizer"
@@ -24,15 +24,15 @@ class DecaysOnlyKernels(keras.optimizers.Optimizer):
     """Exempts all but the kernels from weight decay. It does so in `build`, so on loading too."""
 
     weight_decay: float | None
-    has_given_exemptions = False
+    _has_given_exemptions = False
 
     def exclude_from_weight_decay(self, var_list: Any = None, var_names: Any = None) -> None:
         """As in Keras. It replaces the rule that only kernels decay, and is not saved."""
         super().exclude_from_weight_decay(var_list, var_names)
-        self.has_given_exemptions = True
+        self._has_given_exemptions = True
 
     def build(self, variables: Sequence[keras.Variable]) -> None:
-        if not self.built and not self.has_given_exemptions:
+        if not self.built and not self._has_given_exemptions:
             super().exclude_from_weight_decay([one for one in variables if not is_kernel(one)])
             if not any(map(is_kernel, variables)):  # On PyTorch, Keras cannot decay an empty list.
                 self.weight_decay = None
@@ -40,8 +40,9 @@ class DecaysOnlyKernels(keras.optimizers.Optimizer):
 
 
 def _with_the_rule(name: str) -> type:
-    base = FusedAdamW if name == "AdamW" else getattr(keras.optimizers, name)
-    return register(type(name, (DecaysOnlyKernels, base), {"__module__": __name__}))
+    bases = DecaysOnlyKernels, getattr(keras.optimizers, name)
+    fused = (FusedSteps,) if name in ("Adam", "AdamW") else ()
+    return register(type(name, (*fused, *bases), {"__module__": __name__}))
 
 
 _NAMES = "Adadelta Adafactor Adagrad Adam AdamW Adamax Ftrl Lamb Lion Nadam RMSprop SGD"
@@ -50,7 +51,7 @@ _DECAYING_KERNELS = {name: _with_the_rule(name) for name in _NAMES.split()}
 
 def make_optimizer(model: keras.Model, settings: Settings) -> keras.optimizers.Optimizer:
     """Returns the optimizer that was given or named, or else AdamW with the paper's epsilon."""
-    given, options = settings.optimizer, _read_options(settings)
+    given, options = settings.optimizer, read_options(settings)
     if isinstance(given, keras.optimizers.Optimizer):
         if options:
             raise ValueError(f"Set {list(options)} on the `optimizer` itself, or pass its name.")
@@ -63,9 +64,9 @@ def make_optimizer(model: keras.Model, settings: Settings) -> keras.optimizers.O
         kind, config = type(template), template.get_config()
     else:
         raise ValueError(f"`optimizer` must be a Keras optimizer or its name. Received: {given!r}")
-    if settings.weight_decay:
+    if settings.weight_decay or kind.__name__ == "Adam":
         kind = _DECAYING_KERNELS.get(kind.__name__, kind)
-    optimizer = kind.from_config({**config, **options, "use_ema": bool(settings.ema_momentum)})
+    optimizer = kind.from_config({**config, **options})
     if settings.weight_decay and not isinstance(optimizer, DecaysOnlyKernels):
         optimizer.exclude_from_weight_decay(
             [w for w in model.trainable_weights if not is_kernel(w)]
@@ -87,7 +88,8 @@ def with_loss_scaling(optimizer: Any, model: keras.Model) -> keras.optimizers.Op
     return optimizer
 
 
-def _read_options(settings: Settings) -> dict[str, Any]:
+def read_options(settings: Settings) -> dict[str, Any]:
+    """Returns the optimizer's arguments that the settings give."""
     options: dict[str, Any] = {}
     if isinstance(settings.learning_rate, keras.optimizers.schedules.LearningRateSchedule):
         options["learning_rate"] = settings.learning_rate
@@ -99,4 +101,5 @@ def _read_options(settings: Settings) -> dict[str, Any]:
         options["global_clipnorm"] = check_float("global_clipnorm", settings.global_clipnorm)
     if settings.ema_momentum:
         options["ema_momentum"] = check_rate("ema_momentum", settings.ema_momentum)
+        options["use_ema"] = True
     return options

@@ -1,7 +1,7 @@
 """Telling the user when a fit has not gone as it should."""
 
 from keras_numembed.exceptions import TrainingWarning, warn
-from keras_numembed.layers.output import Output
+from keras_numembed.tabular.heads.output import Output
 from keras_numembed.training.callbacks import EarlyStopping, History
 from keras_numembed.training.settings import Settings
 

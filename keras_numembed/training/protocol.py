@@ -1,11 +1,10 @@
 """`train`: adapt, compile and fit as the paper does."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import keras
 
-from keras_numembed.models.examples import Reader
+from keras_numembed.models.encoding import BatchEncoder
 from keras_numembed.models.inputs import is_dataset, schema_of
 from keras_numembed.training.callbacks import deadline_after
 from keras_numembed.training.fitting import fit
@@ -21,38 +20,17 @@ def train(
     *,
     validation_data: Any = None,
     validation_split: float = 0.0,
-    task: Any = None,
-    from_logits: Any = None,
-    loss: Any = None,
-    loss_weights: Any = None,
     sample_weight: Any = None,
-    class_weight: Any = None,
-    optimizer: Any = None,
-    learning_rate: float | keras.optimizers.schedules.LearningRateSchedule | None = None,
-    weight_decay: float = 0.0,
-    global_clipnorm: float | None = None,
-    ema_momentum: float | None = None,
-    batch_size: int | None = None,
-    shuffle: bool = True,
-    steps_per_epoch: int | None = None,
-    epochs: int | None = None,
-    patience: int | None = 17,
-    time_limit: float | None = None,
-    metrics: Any = None,
-    monitor: str | None = None,
-    mode: str | None = None,
-    callbacks: Sequence[keras.callbacks.Callback] | None = None,
-    initial_epoch: int = 0,
-    jit_compile: bool | str = "auto",
-    verbose: int | str = 1,
     groups: Any = None,
     refit: bool = False,
+    **options: Any,
 ) -> keras.callbacks.History:
     """Trains a model by the paper's protocol, and leaves it with its best epoch's weights.
 
     It adapts the layers that are not yet adapted, compiles the model, and runs `fit` until the
     validation score stops improving. Each of TabM's members is trained on its own loss. After
-    Ctrl-C too, the model has the best weights so far.
+    Ctrl-C too, the model has the best weights so far. If you have compiled the model, it keeps
+    that optimizer, loss, `loss_weights` and metrics, unless you give others here.
 
     For several outputs, `y`, `task`, `from_logits`, `loss`, `loss_weights`, `sample_weight`,
     `class_weight` and `metrics` may be dicts, by the outputs' names.
@@ -74,7 +52,8 @@ def train(
         loss: Any Keras loss, or one of `build_mlp`'s. By default, the one that the model was
             built for: else squared error on the standardised target, or cross-entropy.
         loss_weights, shuffle, initial_epoch, jit_compile: As in `compile` and `fit`.
-        sample_weight: One weight a training row. Only their ratios matter to the loss.
+        sample_weight: One weight a training row. Only their ratios matter to the loss, and a row
+            of weight 0 is left out.
         class_weight: A dict from label to weight, or `"balanced"`, for the training rows.
         optimizer: A Keras optimizer, or a name, which the next four arguments then set up. By
             default, AdamW.
@@ -89,15 +68,18 @@ def train(
         steps_per_epoch: Makes an epoch this many batches, each epoch going on from the last. A
             generator or an endless dataset needs it, and is adapted on that many first batches.
         epochs: The most epochs: 1000 by default.
-        patience: Stops after this many epochs in a row with no better score. None never does.
+        patience: Stops after this many epochs in a row with no better score: 17 by default. None
+            never does.
         time_limit: Stops after this many seconds from the call, and validates once more.
         metrics: Keras metrics to report beside `"rmse"` or `"accuracy"`. They get probabilities,
             even from a model that gives logits, unless they were made for logits.
         monitor: The score that picks the best epoch: `"val_rmse"` under squared error, else
             `"val_loss"`. For classes, the paper's is `"val_accuracy"`.
-        mode: `"min"` or `"max"`: which way `monitor` improves, if the metric does not say.
-        callbacks: More callbacks for `fit`.
-        verbose: 0 is silent, 1 shows one bar over the epochs, and 2 prints a line an epoch.
+        mode: `"min"` or `"max"`: which way `monitor` improves, for a metric that is not Keras's.
+        callbacks: More callbacks for `fit`. Their `params["held_out"]` has the numbers of any
+            rows of x that validate it.
+        verbose: 0 is silent, the default of 1 shows one bar over the epochs, and 2 prints a
+            line an epoch.
         groups: One label a row. A group's rows stay on one side of `validation_split`, and of the
             folds of target statistics if some features are constant within groups.
         refit: Whether to end by training again from the same start on the training and validation
@@ -118,40 +100,19 @@ def train(
         >>> sorted(history.history)
         ['loss', 'rmse', 'val_loss', 'val_rmse']
     """
-    settings = Settings(
-        task=task,
-        from_logits=from_logits,
-        loss=loss,
-        loss_weights=loss_weights,
-        class_weight=class_weight,
-        metrics=metrics,
-        optimizer=optimizer,
-        learning_rate=learning_rate,
-        weight_decay=weight_decay,
-        global_clipnorm=global_clipnorm,
-        ema_momentum=ema_momentum,
-        batch_size=batch_size,
-        shuffle=shuffle,
-        steps_per_epoch=steps_per_epoch,
-        epochs=epochs,
-        initial_epoch=initial_epoch,
-        patience=patience,
-        time_limit=time_limit,
-        monitor=monitor,
-        mode=mode,
-        callbacks=callbacks,
-        jit_compile=jit_compile,
-        verbose=verbose,
-    )
-    deadline = deadline_after(time_limit)
-    if validation_data is None and not validation_split and epochs is None and time_limit is None:
+    settings = Settings(**options)
+    deadline = deadline_after(settings.time_limit)
+    has_end = settings.epochs is not None or settings.time_limit is not None
+    if validation_data is None and not validation_split and not has_end:
         raise ValueError(
             "`train` needs `validation_data` or `validation_split` to know when to stop, or else "
             "`epochs` or `time_limit`."
         )
-    if batch_size is not None and not schema_of(model) and is_dataset(model, x, y):
-        raise ValueError(f"A dataset has its own batches. Received: batch_size={batch_size!r}")
-    source = RowSource.for_training(Reader(model), x, y, sample_weight, settings, groups)
+    if settings.batch_size is not None and not schema_of(model) and is_dataset(model, x, y):
+        raise ValueError(
+            f"A dataset has its own batches. Received: batch_size={settings.batch_size!r}"
+        )
+    source = RowSource.for_training(BatchEncoder(model), x, y, sample_weight, settings, groups)
     split = split_rows(
         source, validation_data=validation_data, validation_split=validation_split, refit=refit
     )

@@ -11,15 +11,16 @@ import numpy as np
 
 from keras_numembed.arguments import check_choice, check_count, check_float
 from keras_numembed.data.schema import Schema
-from keras_numembed.layers import recipe_embedding
-from keras_numembed.layers.choices import EmbeddingChoice
-from keras_numembed.layers.constraints import check_backbone
 from keras_numembed.layers.kinds import KINDS
-from keras_numembed.layers.members import default_label_smoothing
 from keras_numembed.models.builders import BUILDERS
-from keras_numembed.models.examples import Reader
+from keras_numembed.models.encoding import BatchEncoder
+from keras_numembed.tabular.backbones.members import default_label_smoothing
+from keras_numembed.tabular.features import recipe_embedding
+from keras_numembed.tabular.features.choices import EmbeddingChoice
+from keras_numembed.tabular.features.constraints import check_backbone
 from keras_numembed.training import muon
 from keras_numembed.training.callbacks import History, deadline_after
+from keras_numembed.training.compiling import has_users_optimizer
 from keras_numembed.training.devices import device_scope
 from keras_numembed.training.fitting import fit
 from keras_numembed.training.holdout import Split, split_rows
@@ -184,33 +185,34 @@ class Recipe:
         own = {field.name: kwargs.pop(field.name) for field in fields(self) if field.name in kwargs}
         recipe = replace(self, **own)
         deadline = deadline_after(recipe.time_limit)
-        reader, settings = Reader(model), Settings(**kwargs)
+        encoder, settings = BatchEncoder(model), Settings(**kwargs)
         split = split_rows(
-            RowSource.for_training(reader, x, y, sample_weight, settings, groups),
+            RowSource.for_training(encoder, x, y, sample_weight, settings, groups),
             validation_data=validation_data,
             validation_split=validation_split,
             validation_fraction=validation_fraction,
             refit=recipe.refit,
         )
-        return recipe.fit_split(split, deadline, **kwargs)
+        return recipe._fit(split, deadline, **kwargs)
 
-    def fit_split(self, split: Split, deadline: float, **given: Any) -> History:
+    def _fit(self, split: Split, deadline: float, **given: Any) -> History:
         """Trains on rows already read. `given` are settings that replace the recipe's."""
         validation = split.validation
         if validation and validation.stream is None and len(validation) > _MAX_VALIDATED_ROWS:
             order = np.random.default_rng(0).permutation(len(validation))
             split = split._replace(validation=validation.take(order[:_MAX_VALIDATED_ROWS]))
-        model, rows = split.training.reader.model, len(split.training)
+        model, rows = split.training.encoder.model, len(split.training)
         groups = split.training.rows.groups
         group_size = 1.0 if groups is None else len(groups) / len(np.unique(groups))
-        steps = self.steps_for(model, rows, group_size)
+        steps = count_steps(self, model, rows, group_size)
         steps_per_epoch = given.pop("steps_per_epoch", None) or epoch_length(steps)
         epochs = given.pop("epochs", None) or max(steps // steps_per_epoch, 1)
         with device_scope(model):
-            optimizer = self.make_optimizer(rows, steps_per_epoch * epochs)
+            optimizer = make_muon(self, rows, steps_per_epoch * epochs)
+        sets_optimizer = self.learning_rate is not None or self.weight_decay is not None
         settings = Settings(
-            optimizer=optimizer,
-            batch_size=self._batch_size(rows),
+            optimizer=None if has_users_optimizer(model) and not sets_optimizer else optimizer,
+            batch_size=_batch_size(self, rows),
             steps_per_epoch=steps_per_epoch,
             epochs=epochs,
             patience=max(epochs // 3, 1),
@@ -221,41 +223,8 @@ class Recipe:
         )
         return fit(split, replace(settings, **given), deadline)
 
-    def make_optimizer(self, rows: int, steps: int | None = None) -> muon.Muon:
-        """Returns the optimizer for a table with this many rows."""
-        # At the full rate, a tiny table is memorised before the first validation.
-        rate = LEARNING_RATES[self.backbone] * min(rows / _ROWS_FOR_FULL_RATE, 1)
-        return muon.Muon(
-            steps, self.learning_rate or rate, self.decay_for(rows), name=OPTIMIZER_NAME
-        )
-
-    def decay_for(self, rows: int) -> float:
-        """Returns `Muon`'s own decay, or less for a table so large that it gets few passes."""
-        own = muon.WEIGHT_DECAY * min(_ROWS_FOR_FULL_DECAY / rows, 1)
-        return own if self.weight_decay is None else self.weight_decay
-
-    def steps_for(self, model: keras.Model, rows: int, group_size: float = 1.0) -> int:
-        """Returns the most steps, which the clock may cut short."""
-        if self.max_steps is not None:
-            return self.max_steps
-        preset, size = PRESETS[self.preset], self._batch_size(rows)
-        passes = _PASSES / min(group_size, 4)  # One pass shows the model each group several times.
-        useful = max(passes * rows / size, _USUAL_MIN_STEPS)
-        if self.time_limit:
-            return int(useful * (_MORE_WITH_TIME if rows >= 10_000 else 1))
-        affordable = preset.max_products / (size * multiplies_per_row(model))
-        return int(max(min(preset.max_steps, affordable, useful), 128))
-
-    def bins_for(self, schema: Schema) -> int:
-        """Returns the number of bins: one for 64 rows, and fewer on a very wide table."""
-        return self.num_bins or recipe_embedding.default_num_bins(schema)
-
     def _parameters(self) -> set[str]:
         return set(inspect.signature(BUILDERS[self.backbone]).parameters)
-
-    def _batch_size(self, rows: int) -> int:
-        own = 128 if rows < 2048 else 256 if rows < 50_000 else 512 if rows < 200_000 else 1024
-        return min(self.batch_size or own, rows)
 
     def _embedding(self, schema: Schema) -> EmbeddingChoice:
         width = None
@@ -269,3 +238,34 @@ class Recipe:
             fine_sigma=self.fine_sigma if self.backbone == "tabm" else None,
         )
         return recipe_embedding.resolve_embedding(self.embedding, joined)
+
+
+def make_muon(recipe: Recipe, rows: int, steps: int | None = None) -> muon.Muon:
+    """Returns the recipe's optimizer for a table with this many rows."""
+    # At the full rate, a tiny table is memorised before the first validation.
+    rate = LEARNING_RATES[recipe.backbone] * min(rows / _ROWS_FOR_FULL_RATE, 1)
+    decay = default_decay(rows) if recipe.weight_decay is None else recipe.weight_decay
+    return muon.Muon(steps, recipe.learning_rate or rate, decay, name=OPTIMIZER_NAME)
+
+
+def default_decay(rows: int) -> float:
+    """Returns `Muon`'s own decay, or less for a table so large that it gets few passes."""
+    return muon.WEIGHT_DECAY * min(_ROWS_FOR_FULL_DECAY / rows, 1)
+
+
+def count_steps(recipe: Recipe, model: keras.Model, rows: int, group_size: float = 1.0) -> int:
+    """Returns the most steps, which the clock may cut short."""
+    if recipe.max_steps is not None:
+        return recipe.max_steps
+    preset, size = PRESETS[recipe.preset], _batch_size(recipe, rows)
+    passes = _PASSES / min(group_size, 4)  # One pass shows the model each group several times.
+    useful = max(passes * rows / size, _USUAL_MIN_STEPS)
+    if recipe.time_limit:
+        return int(useful * (_MORE_WITH_TIME if rows >= 10_000 else 1))
+    affordable = preset.max_products / (size * multiplies_per_row(model))
+    return int(max(min(preset.max_steps, affordable, useful), 128))
+
+
+def _batch_size(recipe: Recipe, rows: int) -> int:
+    own = 128 if rows < 2048 else 256 if rows < 50_000 else 512 if rows < 200_000 else 1024
+    return min(recipe.batch_size or own, rows)

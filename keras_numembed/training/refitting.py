@@ -9,11 +9,10 @@ import keras
 from keras_numembed.backends import copy_to_numpy
 from keras_numembed.exceptions import TrainingWarning, warn
 from keras_numembed.models import adaptation
-from keras_numembed.models.inputs import schema_of
 from keras_numembed.training import calibration
 from keras_numembed.training.callbacks import Deadline, EarlyStopping, Logs
+from keras_numembed.training.compile_plan import CompilePlan
 from keras_numembed.training.loop import run_epochs
-from keras_numembed.training.objective import Objective
 from keras_numembed.training.settings import Settings
 from keras_numembed.training.sources import RowSource
 
@@ -39,31 +38,27 @@ class Refit(keras.callbacks.Callback):
     def on_epoch_begin(self, epoch: int, logs: Logs | None = None) -> None:
         self.rates[epoch] = float(copy_to_numpy(self.model.optimizer.learning_rate))
 
-    def count_epochs(
-        self, objective: Objective, settings: Settings, best: int, growth: float
-    ) -> int:
+    def count_epochs(self, plan: CompilePlan, settings: Settings, best: int, growth: float) -> int:
         """Returns the epochs that give `growth` times the rows as many passes as `best` gave.
 
         Calibrated probabilities and quantiles hold only for as many steps, so those get no more.
         """
-        is_calibrated = any(o.task != "regression" or o.has_quantiles for o in objective.outputs)
+        is_calibrated = any(o.task != "regression" or o.has_quantiles for o in plan.outputs)
         if is_calibrated or settings.steps_per_epoch is None:  # With None, an epoch is a pass.
             return best
         first = settings.initial_epoch
         return min(first + round((best - first) * growth), max(self.rates) + 1)
 
     def run(
-        self, whole: RowSource, objective: Objective, settings: Settings, epochs: int, end: float
+        self, whole: RowSource, plan: CompilePlan, settings: Settings, epochs: int, end: float
     ) -> bool:
         """Trains up to that epoch, and tells whether it could. If not, the model is as it was."""
-        model = whole.reader.model
+        model = whole.encoder.model
         validated = model.get_weights()
-        calibrated = [
-            (weight, copy_to_numpy(weight)) for weight in calibration.weights_of(objective)
-        ]
+        calibrated = [(weight, copy_to_numpy(weight)) for weight in calibration.weights_of(plan)]
         is_finished = False
         try:
-            is_finished = self._train(model, whole, objective, settings, epochs, end)
+            is_finished = self._train(model, whole, plan, settings, epochs, end)
         finally:
             if not is_finished:
                 model.set_weights(validated)
@@ -81,7 +76,7 @@ class Refit(keras.callbacks.Callback):
         self,
         model: keras.Model,
         whole: RowSource,
-        objective: Objective,
+        plan: CompilePlan,
         settings: Settings,
         epochs: int,
         end: float,
@@ -91,10 +86,10 @@ class Refit(keras.callbacks.Callback):
         model.set_weights(self.initial_weights)
         for variable, value in zip(model.optimizer.variables, self.initial_state, strict=True):
             variable.assign(value)
-        adaptation.adapt_layers(model, self.adapted, whole.rows, objective.outputs)
-        calibration.bound_members(objective, whole.rows)
-        factors = objective.class_factors(settings.class_weight, schema_of(model), whole.rows)
-        batches = whole.training_batches(objective, settings, factors)
+        adaptation.adapt_layers(model, self.adapted, whole.rows, plan.outputs)
+        calibration.bound_members(plan, whole.rows)
+        factors = plan.class_factors(settings.class_weight, whole.rows)
+        batches = whole.training_batches(plan, settings, factors)
 
         callbacks: list[keras.callbacks.Callback] = []
         if isinstance(model.optimizer.learning_rate, keras.Variable):  # Else it is a schedule.

@@ -5,7 +5,7 @@ import math
 import keras
 
 from keras_numembed.internals import sublayers
-from keras_numembed.layers.blocks.category_vectors import CategoryVectors
+from keras_numembed.tabular.features.category_vectors import CategoryVectors
 from keras_numembed.training.optimization import is_kernel
 
 _MIN_EPOCHS = 12

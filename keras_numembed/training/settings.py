@@ -43,12 +43,13 @@ class Settings:
     callbacks: Sequence[keras.callbacks.Callback] | None = None
     jit_compile: bool | str = "auto"
     verbose: int | str = 1
+    # What the recipe adds.
     min_steps: int = 0
-    """Not one of `train`'s: the steps that run even if the time is up."""
+    """The steps that run even if the time is up."""
     min_evidence: float = 0.0
-    """Nor this: the log-likelihood by which few validation rows must favour a later epoch."""
+    """Minimum gain in log-likelihood over the first epoch, for under 40 validation rows."""
     label_smoothing: float = 0.0
-    """Nor this: it applies to the members of a `build_tabm` classifier."""
+    """For the members of a `build_tabm` classifier."""
 
     def __post_init__(self) -> None:
         for name in ("batch_size", "steps_per_epoch", "epochs", "patience"):

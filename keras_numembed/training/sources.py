@@ -13,11 +13,10 @@ from keras_numembed.data.rows import Rows
 from keras_numembed.data.sampling import STREAM_SAMPLES
 from keras_numembed.data.streams import check_stream_arguments, is_repeatable, is_stream
 from keras_numembed.models.batches import Batches, array_reader, stream_reader
-from keras_numembed.models.examples import Reader
+from keras_numembed.models.encoding import BatchEncoder, as_batch
 from keras_numembed.models.inputs import check_column_order, is_dataset, schema_of
-from keras_numembed.models.outputs import pack
+from keras_numembed.training.compile_plan import CompilePlan
 from keras_numembed.training.devices import count_replicas
-from keras_numembed.training.objective import Objective
 from keras_numembed.training.settings import Settings
 
 _VALIDATION_SAMPLES = 100_000  # They are only checked.
@@ -29,7 +28,7 @@ _LONGEST_BATCH = 4096  # A longer part of a raw table is a chunk of a file.
 class RowSource:
     """A model's checked rows, or a stream together with a sample of its rows."""
 
-    reader: Reader
+    encoder: BatchEncoder
     rows: Rows
     stream: Any = None
     lengths: Mapping[int, int] = field(default_factory=dict)
@@ -40,14 +39,20 @@ class RowSource:
 
     @classmethod
     def for_training(
-        cls, reader: Reader, x: Any, y: Any, weight: Any, settings: Settings, groups: Any = None
+        cls,
+        encoder: BatchEncoder,
+        x: Any,
+        y: Any,
+        weight: Any,
+        settings: Settings,
+        groups: Any = None,
     ) -> "RowSource":
         """Reads a stream once, or for one epoch if it has no end or cannot be restarted."""
-        if not is_dataset(reader.model, x, y):
+        if not is_dataset(encoder.model, x, y):
             if y is None:
                 raise ValueError("With arrays, `train` needs the target `y`. Received: y=None")
-            rows = reader.read(x, y, weight)
-            return cls(reader, replace(rows, groups=read_groups(x, groups, len(rows))))
+            rows = encoder.read(x, y, weight)
+            return cls(encoder, replace(rows, groups=read_groups(x, groups, len(rows))))
         if groups is not None:
             raise ValueError("`groups` needs the rows in memory. Received: a dataset")
         check_stream_arguments(True, y, weight, None)
@@ -58,17 +63,24 @@ class RowSource:
                 f"function that yields the batches, unless `steps_per_epoch` is given. "
                 f"Received: {type(x).__name__}"
             )
-        return cls._survey(reader, x, "x", steps, settings.verbose, STREAM_SAMPLES)
+        return cls._survey(encoder, x, "x", steps, settings.verbose, STREAM_SAMPLES)
 
     @classmethod
-    def for_scoring(cls, reader: Reader, data: Any, name: str, columns: Any) -> "RowSource":
+    def for_scoring(
+        cls,
+        encoder: BatchEncoder,
+        data: Any,
+        name: str,
+        columns: Any,
+        samples: int = _VALIDATION_SAMPLES,
+    ) -> "RowSource":
         """Reads `<name>_data`: (x, y), (x, y, weight) or a stream, with the training `columns`."""
         is_list = isinstance(data, tuple | list)
-        if is_list and len(data) in (2, 3) and not _is_list_of_batches(reader, data):
+        if is_list and len(data) in (2, 3) and not _is_list_of_batches(encoder, data):
             x, y, weight = (*data, None)[:3]
-            source = cls(reader, reader.read(x, y, weight, f"{name} "))
-        elif _is_list_of_batches(reader, data) if is_list else _can_be_read_again(data):
-            source = cls._survey(reader, data, f"{name}_data", None, 0, _VALIDATION_SAMPLES)
+            source = cls(encoder, encoder.read(x, y, weight, f"{name} "))
+        elif _is_list_of_batches(encoder, data) if is_list else _can_be_read_again(data):
+            source = cls._survey(encoder, data, f"{name}_data", None, 0, samples)
         else:
             raise ValueError(
                 f"`{name}_data` must be (x, y), (x, y, sample_weight) or a dataset that ends and "
@@ -79,38 +91,38 @@ class RowSource:
 
     def take(self, index: np.ndarray) -> "RowSource":
         """Returns some rows of arrays."""
-        return RowSource(self.reader, self.rows.take(index))
+        return RowSource(self.encoder, self.rows.take(index))
 
-    def checked(self, objective: Objective, prefix: str = "") -> "RowSource":
+    def checked(self, plan: CompilePlan, prefix: str = "") -> "RowSource":
         """Returns the source with its targets checked against an objective."""
-        return replace(self, rows=objective.check(self.rows, prefix))
+        return replace(self, rows=plan.check(self.rows, prefix))
 
     def training_batches(
-        self, objective: Objective, settings: Settings, class_factors: Sequence[np.ndarray | None]
+        self, plan: CompilePlan, settings: Settings, class_factors: Sequence[np.ndarray | None]
     ) -> Batches:
         """Returns what `fit` trains on. The source must have been `checked`."""
-        has_chunks = schema_of(self.reader.model) and max(self.lengths, default=0) > _LONGEST_BATCH
+        has_chunks = schema_of(self.encoder.model) and max(self.lengths, default=0) > _LONGEST_BATCH
         size = settings.batch_size
         if size is None and (self.stream is None or has_chunks):
             size = paper_batch_size(len(self))
         steps = settings.steps_per_epoch
-        return self._batches(objective, size, steps, settings.shuffle, class_factors)
+        return self._batches(plan, size, steps, settings.shuffle, class_factors)
 
-    def scoring_batches(self, objective: Objective) -> Batches:
+    def scoring_batches(self, plan: CompilePlan) -> Batches:
         """Returns what `evaluate` reads. The source must have been `checked`."""
         is_cut = max(self.lengths, default=math.inf) > _LONGEST_BATCH
-        return self._batches(objective, _VALIDATION_BATCH if is_cut else None, None, False, ())
+        return self._batches(plan, _VALIDATION_BATCH if is_cut else None, None, False, ())
 
     def _batches(
         self,
-        objective: Objective,
+        plan: CompilePlan,
         size: int | None,
         steps: int | None,
         shuffle: bool,
         class_factors: Sequence[np.ndarray | None],
     ) -> Batches:
         """With no `size`, a stream keeps its own batches."""
-        rows = objective.encode(self.rows, class_factors)
+        rows = plan.encode(self.rows, class_factors)
         if self.stream is None:
             size = min(size or len(rows), len(rows))
             read = array_reader(rows, size, steps * size if steps else len(rows), shuffle)
@@ -119,7 +131,7 @@ class RowSource:
             rng = np.random.default_rng(random.getrandbits(64))
 
             def cut(*chunk: Any) -> Iterator[Rows]:
-                own = objective.encode(objective.check(self.reader.read(*chunk)), class_factors)
+                own = plan.encode(plan.check(self.encoder.read(*chunk)), class_factors)
                 order = rng.permutation(len(own)) if size and shuffle else np.arange(len(own))
                 length = size or len(own)
                 return (own.take(order[at : at + length]) for at in range(0, len(own), length))
@@ -127,23 +139,29 @@ class RowSource:
             read = stream_reader(self.stream, cut, is_continuous=steps is not None)
             count = sum(math.ceil(n / (size or n)) * times for n, times in self.lengths.items())
 
-        replicas = count_replicas(self.reader.model)
+        replicas = count_replicas(self.encoder.model)
         mean_weights = [None if one is None else one.mean() or 1.0 for one in rows.weight]
         return Batches(
-            lambda epoch, index: _for_keras(read(epoch, index), objective, mean_weights, replicas),
+            lambda epoch, index: _for_keras(read(epoch, index), plan, mean_weights, replicas),
             steps or count,
         )
 
     @classmethod
     def _survey(
-        cls, reader: Reader, stream: Any, name: str, steps: int | None, verbose: Any, size: int
+        cls,
+        encoder: BatchEncoder,
+        stream: Any,
+        name: str,
+        steps: int | None,
+        verbose: Any,
+        size: int,
     ) -> "RowSource":
-        rows, lengths = reader.sample(stream, steps, verbose, size)
+        rows, lengths = encoder.sample(stream, steps, verbose, size)
         if all(y is None for y in rows.y):
             raise ValueError(
                 f"The batches of `{name}` must be (x, y) or (x, y, weight). Received: x alone"
             )
-        return cls(reader, rows, stream, lengths)
+        return cls(encoder, rows, stream, lengths)
 
 
 def paper_batch_size(rows: int) -> int:
@@ -152,12 +170,12 @@ def paper_batch_size(rows: int) -> int:
 
 
 def _for_keras(
-    batch: Rows, objective: Objective, mean_weights: Sequence[float | None], replicas: int
+    batch: Rows, plan: CompilePlan, mean_weights: Sequence[float | None], replicas: int
 ) -> tuple[Any, ...]:
     """Returns (x, y) or (x, y, weight), with weightless rows added until `replicas` divides it."""
     count = len(batch)
     if batch.weight[0] is None and replicas == 1:
-        return batch.x, pack(objective.outputs, batch.y)
+        return as_batch(plan.outputs, batch)
     weights = [
         np.ones(count) if weight is None else weight / (mean or 1.0)
         for weight, mean in zip(batch.weight, mean_weights, strict=True)
@@ -166,15 +184,14 @@ def _for_keras(
         batch = batch.take(np.arange(count + extra) % count)
         factor = (count + extra) / count  # It keeps the mean loss.
         weights = [np.pad(weight, (0, extra)) * factor for weight in weights]
-    weights = [weight.astype(np.float32) for weight in weights]
-    return batch.x, pack(objective.outputs, batch.y), pack(objective.outputs, weights)
+    return as_batch(plan.outputs, replace(batch, weight=weights))
 
 
-def _is_list_of_batches(reader: Reader, data: Sequence[Any]) -> bool:
+def _is_list_of_batches(encoder: BatchEncoder, data: Sequence[Any]) -> bool:
     """Tells [(x, y), (x, y)] from (x, y), whose parts may be tuples of several arrays too."""
     if not data or not all(isinstance(item, tuple) for item in data):
         return False
-    return isinstance(data, list) or len(reader.outputs) == 1
+    return isinstance(data, list) or len(encoder.outputs) == 1
 
 
 def _can_be_read_again(data: Any) -> bool:

@@ -7,12 +7,12 @@ import keras
 import numpy as np
 
 from keras_numembed.data.diagnostics import loses_precision
-from keras_numembed.data.targets import infer_task, is_indicator, is_one_hot, warn_if_like_classes
+from keras_numembed.data.targets import is_indicator, is_one_hot
 from keras_numembed.exceptions import TargetWarning, warn
-from keras_numembed.layers.output import Output
 from keras_numembed.models import keras_losses
 from keras_numembed.models.losses import DEFAULT_LOSS, LOSSES, check_domain
-from keras_numembed.models.outputs import task_of
+from keras_numembed.models.tasks import decide_task
+from keras_numembed.tabular.heads.output import Output
 
 
 def settle_output(
@@ -33,7 +33,7 @@ def settle_output(
             f"Received: {(None, *output.shape)}"
         )
     says_classes = from_logits is not None or has_class_weight
-    task = task_of(output, task) or _infer_task(output, y, loss, says_classes)
+    task = decide_task(output, task, loss=loss, y=y, says_classes=says_classes) or "regression"
     link = output.link
     if task != "regression":
         if isinstance(loss, str):
@@ -41,7 +41,6 @@ def settle_output(
                 f"loss={loss!r} is for regression: give it to the builder too. "
                 f"Received: task={task!r}"
             )
-        task = _task_of_classes(task, output, y)
         link = _link_of_classes(output, task, loss, from_logits)
     output = replace(output, task=task, loss=loss, link=link)
     return replace(output, target_form=_form_for_keras(output, y)) if is_keras_loss else output
@@ -83,16 +82,6 @@ def check_target(output: Output, y: np.ndarray, name: str) -> np.ndarray:
     return y
 
 
-def encode_target(output: Output, y: np.ndarray) -> np.ndarray:
-    """Returns a checked target as the graph predicts it."""
-    if output.readout is not None:
-        return output.readout.encode(y)
-    if y.ndim > 1:
-        with np.errstate(over="ignore"):
-            return y.astype(np.float32)
-    return np.eye(output.units, dtype=np.float32)[y] if output.target_form == "one-hot" else y
-
-
 def class_codes(y: np.ndarray) -> np.ndarray:
     """Returns each row's class, from a checked target."""
     return y.argmax(axis=1) if y.size > len(y) else y.ravel().astype(np.intp)
@@ -121,44 +110,6 @@ def _choose_loss(output: Output, given: Any) -> Any:
             f"`loss` must be a Keras loss, its name, or one of {list(LOSSES)}. "
             f"Received: loss={given!r}"
         ) from None
-
-
-def _infer_task(output: Output, y: np.ndarray | None, loss: Any, says_classes: bool) -> str:
-    form = keras_losses.class_form(loss)
-    if form not in (None, "distribution"):
-        return "binary" if form == "binary" else "multiclass"
-    if y is None:
-        return "regression"
-    if loss is not None:
-        is_users = not isinstance(loss, str) and not keras_losses.is_keras_own(loss)
-        if not (is_users and (says_classes or _can_only_be_classes(output, y))):
-            return "regression"
-        return "multiclass" if y.size == len(y) or is_one_hot(y) else "multilabel"
-    task = infer_task(y[:, 0] if y.shape[1:] == (1,) else y)
-    if y.size > len(y) and task == "regression" and y.dtype.kind != "f" and is_indicator(y):
-        return "multilabel"
-    if output.units == 1 and y.dtype.kind in "iuf" and not (task == "binary" and is_indicator(y)):
-        task = "regression"
-    if task == "regression":
-        warn_if_like_classes(y)
-    return task
-
-
-def _can_only_be_classes(output: Output, y: np.ndarray) -> bool:
-    """Tells whether y is one-hot, or codes for several linear units."""
-    if output.link != "linear" or len(output.shape) != 1 or output.units == 1:
-        return False
-    return is_one_hot(y) or (y.size == len(y) and bool(np.isin(y, range(output.units)).all()))
-
-
-def _task_of_classes(task: str, output: Output, y: np.ndarray | None) -> str:
-    """Several outputs of a binary task are each a label of their own, unless y names one class."""
-    if output.units == 1:
-        return "binary"
-    if task != "binary":
-        return task
-    names_one = y is not None and (y.size == len(y) or (output.link != "sigmoid" and is_one_hot(y)))
-    return "multiclass" if names_one or output.link == "softmax" else "multilabel"
 
 
 def _link_of_classes(output: Output, task: str, loss: Any, from_logits: bool | None) -> str:

@@ -8,9 +8,9 @@ import numpy as np
 
 from keras_numembed.data.rows import Rows
 from keras_numembed.exceptions import DriftWarning, warn
-from keras_numembed.layers.output import Output
 from keras_numembed.models.adaptation import numerical_inputs
 from keras_numembed.models.inputs import schema_of
+from keras_numembed.tabular.heads.output import Output
 
 _MIN_ROWS = 8
 

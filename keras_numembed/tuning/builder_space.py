@@ -73,7 +73,7 @@ class BuilderSpace:
         x: Any,
         y: Any,
         **kwargs: Any,
-    ) -> keras.callbacks.History:
+    ) -> Any:
         """Trains a trial's model."""
         kwargs |= {name: values[name] for name in ("batch_size",) if name in values}
         kwargs = {**BACKBONES[values["backbone"]].training, **kwargs}

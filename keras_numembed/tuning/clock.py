@@ -8,6 +8,7 @@ from typing import Any
 
 import keras
 
+from keras_numembed.files import write_json
 from keras_numembed.tuning import manifest
 
 _SECONDS_BETWEEN_WRITES = 10
@@ -48,7 +49,7 @@ class Clock:
             always or time.monotonic() > self._written + _SECONDS_BETWEEN_WRITES
         ):
             self._written = time.monotonic()
-            manifest.write_state(self.path, {"seconds": self.spent, "start_up": self.start_up})
+            write_json(self.path, {"seconds": self.spent, "start_up": self.start_up})
 
 
 class Timekeeping(keras.callbacks.Callback):

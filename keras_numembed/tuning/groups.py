@@ -7,8 +7,8 @@ import numpy as np
 
 from keras_numembed.arguments import check_selection
 from keras_numembed.data.schema import Schema
-from keras_numembed.layers.choices import features_of
 from keras_numembed.models.builders.scaffold import Scaffold
+from keras_numembed.tabular.features.choices import features_of
 
 _MAX_DISCRETE, _MIN_TAIL_RATIO = 32, 3
 

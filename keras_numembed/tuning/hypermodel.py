@@ -13,15 +13,15 @@ from keras_tuner.errors import FailedTrialError
 from keras_numembed.arguments import MAX_SEED, check_choice, check_int
 from keras_numembed.data.schema import Schema
 from keras_numembed.exceptions import SettingsWarning, warn
-from keras_numembed.layers.adaptive import reusing_states
-from keras_numembed.layers.base import default_dtype_policy
-from keras_numembed.layers.choices import NORMALIZATIONS
-from keras_numembed.layers.constraints import check_backbone
+from keras_numembed.layers.base.adaptive import reusing_states
+from keras_numembed.layers.base.layer import default_dtype_policy
 from keras_numembed.models.builders.scaffold import Scaffold
 from keras_numembed.models.builders.transformer import check_token_embedding
 from keras_numembed.models.outputs import describe_outputs
+from keras_numembed.tabular.features.choices import NORMALIZATIONS
+from keras_numembed.tabular.features.constraints import check_backbone
 from keras_numembed.training.callbacks import has_diverged
-from keras_numembed.training.objective import Objective
+from keras_numembed.training.compile_plan import CompilePlan
 from keras_numembed.training.optimization import make_optimizer
 from keras_numembed.training.randomness import borrowed_randomness
 from keras_numembed.training.settings import Settings
@@ -29,9 +29,9 @@ from keras_numembed.tuning import manifest
 from keras_numembed.tuning.backbones import BACKBONES
 from keras_numembed.tuning.builder_space import OPTIMIZER_OPTIONS, BuilderSpace
 from keras_numembed.tuning.groups import check_groups
-from keras_numembed.tuning.objective import Score
 from keras_numembed.tuning.ranges import NO_EMBEDDING, SPACES
-from keras_numembed.tuning.recipe_space import LEADS, RecipeSpace
+from keras_numembed.tuning.recipe_space import INITIAL_TRIALS, RecipeSpace
+from keras_numembed.tuning.search_metric import SearchMetric
 from keras_numembed.tuning.space import (
     Kinds,
     check_kinds,
@@ -62,7 +62,7 @@ class NumEmbedHyperModel(keras_tuner.HyperModel):
         metric: What to compare on the validation rows: `"loss"`, a Keras metric or its name. By
             default the RMSE under squared error, and else the loss. For classes without a schema
             the default is the accuracy of the epoch with the best loss, ties going to the loss.
-        direction: `"min"` or `"max"`, if the metric's name does not say.
+        direction: `"min"` or `"max"`, for a metric that is not Keras's.
         dtype_policy: Set again in each trial, since keras-tuner resets it. By default, the
             global policy at the time of this call.
         seed: Seeds each trial's weights and batches, and nothing else in the process. None leaves
@@ -129,7 +129,7 @@ class NumEmbedHyperModel(keras_tuner.HyperModel):
             for kind in self.embeddings:
                 check_token_embedding(None if kind == NO_EMBEDDING else kind)
         self.space = check_choice("space", space, (*SPACES, "recipe"))
-        self.leads = LEADS if space == "recipe" else None
+        self.leads = INITIAL_TRIALS if space == "recipe" else None
         self.feature_groups = check_groups(feature_groups, scaffold, self.embeddings)
         self._space: BuilderSpace | RecipeSpace
         if space != "recipe":
@@ -149,8 +149,8 @@ class NumEmbedHyperModel(keras_tuner.HyperModel):
             )
         with borrowed_randomness(0):  # The heads alone say what the trials will report.
             heads = scaffold.finish(scaffold.flat_features(None, None, False, False)[0], "heads")
-        self.training_objective = Objective.infer(describe_outputs(heads))
-        self.score = Score(
+        self.training_objective = CompilePlan.infer(describe_outputs(heads))
+        self.score = SearchMetric(
             self.training_objective, metric, direction, prefers_loss=bool(self.schema)
         )
         self.objective = self.score.objective
@@ -168,7 +168,7 @@ class NumEmbedHyperModel(keras_tuner.HyperModel):
         self.__dict__.update(state)
         self._seeds = weakref.WeakKeyDictionary()
 
-    def describe(self) -> dict[str, Any]:
+    def _describe(self) -> dict[str, Any]:
         """Returns what a search folder must have been made with to be resumed."""
         return {
             **self.model_arguments,
@@ -190,9 +190,9 @@ class NumEmbedHyperModel(keras_tuner.HyperModel):
         last_hp, repeats = self._last_built
         self._last_built = (hp, repeats + 1 if hp is last_hp else 0)
         offset = self._last_built[1] + self._space.seed_offset(self._space.values(hp))
-        return self.build_seeded(hp, None if self.seed is None else self.seed + offset)
+        return self._build_seeded(hp, None if self.seed is None else self.seed + offset)
 
-    def build_seeded(self, hp: keras_tuner.HyperParameters, seed: int | None) -> keras.Model:
+    def _build_seeded(self, hp: keras_tuner.HyperParameters, seed: int | None) -> keras.Model:
         """Returns the model for `hp` under the given seed."""
         values = self._space.values(hp)
         with _seeded(seed):
@@ -205,15 +205,12 @@ class NumEmbedHyperModel(keras_tuner.HyperModel):
             keras.config.set_dtype_policy(self.dtype_policy)
         with default_dtype_policy(self.dtype_policy):
             model, options = self._space.build(values)
-        self.compile(model, **options)
+        # So `evaluate` reports the search's metric.
+        arguments = self.training_objective.compile_arguments(self.score.extra_metrics())
+        model.compile(make_optimizer(model, Settings(**options)), **arguments)
         # A checkpoint holds the optimizer's variables, and Keras warns if it cannot load them.
         model.optimizer.build(model.trainable_variables)
         return model
-
-    def compile(self, model: keras.Model, **optimizer_options: Any) -> None:
-        """Compiles a model so that `evaluate` reports the search's metric."""
-        arguments = self.training_objective.compile_arguments(self.score.extra_metrics())
-        model.compile(make_optimizer(model, Settings(**optimizer_options)), **arguments)
 
     def fit(
         self,
@@ -222,8 +219,11 @@ class NumEmbedHyperModel(keras_tuner.HyperModel):
         x: Any,
         y: Any = None,
         **kwargs: Any,
-    ) -> keras.callbacks.History:
-        """Runs `train`. Divergence or lack of memory fails the trial; bad input ends the search."""
+    ) -> dict[str, float]:
+        """Runs `train`, and returns the best epoch's scores. `model.history` has every epoch's.
+
+        Divergence or lack of memory fails the trial; bad input ends the search.
+        """
         values = self._space.values(hp)
         trial, (monitor, mode) = Trial(kwargs.pop("callbacks", None)), self.score.monitor
         own = trial.saver and trial.saver.objective
@@ -239,10 +239,11 @@ class NumEmbedHyperModel(keras_tuner.HyperModel):
                 history = self._space.train(values, trial, model, x, y, **kwargs)
         if has_diverged({name: scores[-1] for name, scores in history.history.items()}):
             raise FailedTrialError(f"Training diverged in epoch {history.epoch[-1] + 1}.")
-        if monitor == self.score.monitor[0]:
-            self.score.settle(history.history)
-        trial.save(model, history.history)
-        return history
+        scores = self.score.result_of(history)
+        if own and hasattr(own, "objectives"):  # keras-tuner sums those only from a `History`.
+            scores[own.name] = own.get_value(scores)
+        trial.save(model, scores)
+        return scores
 
     def _check_arguments(self, trial: Trial, x: Any, y: Any, kwargs: Mapping[str, Any]) -> None:
         if kwargs.get("validation_data") is None and not kwargs.get("validation_split"):
@@ -259,7 +260,7 @@ class NumEmbedHyperModel(keras_tuner.HyperModel):
         # keras-tuner's own tuners reuse any folder. Their callback is the only way to find it.
         if isinstance(trial.tuner, keras_tuner.Tuner):
             data = manifest.digest(x, y, kwargs)
-            manifest.claim(trial.tuner.project_dir, hypermodel=self.describe(), data=data)
+            manifest.claim(trial.tuner.project_dir, hypermodel=self._describe(), data=data)
 
     def declare_hyperparameters(self, hp: keras_tuner.HyperParameters) -> None:
         """Warns of names that the user declared and no trial would read."""

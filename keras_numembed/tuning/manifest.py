@@ -11,11 +11,11 @@ import numpy as np
 
 from keras_numembed.data.arrays import to_numpy
 from keras_numembed.data.streams import is_stream
-from keras_numembed.files import write_atomically
+from keras_numembed.files import write_json
+from keras_numembed.migrations.configs import schema_in_format_1, upgrade_manifest
 
 NAME, _COPY = "manifest.json", "manifest.copy.json"
 FORMAT_VERSION = 1
-_ABSENT_FROM_OLD_FOLDERS = "space.dropout_blocks"
 ADVICE = (
     "Nothing in the folder was erased. Use another `directory` or `project_name`, or pass "
     "`overwrite=True` to erase it and start again."
@@ -31,11 +31,6 @@ def read_state(path: Path) -> dict[str, Any]:
     if not isinstance(state, dict):
         raise damaged(path, "not a JSON object")
     return state
-
-
-def write_state(path: str | Path, state: Mapping[str, Any]) -> None:
-    """Writes a state file whole or not at all."""
-    write_atomically(path, json.dumps(state).encode())
 
 
 def damaged(path: Path, reason: Any) -> ValueError:
@@ -56,6 +51,7 @@ def check(folder: str | Path, **parts: Any) -> dict[str, Any]:
             f"it. Received: {stored.get('format_version')!r}. {ADVICE}"
         )
     parts = json.loads(json.dumps(parts, default=_plain))
+    stored = upgrade_manifest(stored, parts)
     # Until a trial has trained, the data may still be corrected.
     has_trained = any(Path(folder).glob("trial_*/checkpoint*"))
     differences = [
@@ -76,7 +72,7 @@ def claim(folder: str | Path, **parts: Any) -> None:
     state = check(folder, **parts)
     for path in (Path(folder, _COPY), Path(folder, NAME)):
         if not path.exists() or path.read_bytes() != json.dumps(state).encode():
-            write_state(path, state)
+            write_json(path, state)
 
 
 def exists(folder: Path) -> bool:
@@ -96,16 +92,15 @@ def _read_either(path: Path, copy: Path) -> dict[str, Any]:
 def digest(x: Any, y: Any, kwargs: Mapping[str, Any]) -> dict[str, str]:
     """Returns a short hash of each array that a search trains or validates on."""
     named = {"x": x, "y": y} | {k: kwargs.get(k) for k in ("sample_weight", "validation_data")}
-    if kwargs.get("groups") is not None:  # Only then, since earlier folders have no such entry.
+    if kwargs.get("groups") is not None:
         named["groups"] = kwargs["groups"]
     return {name: _hash(value, name == "validation_data") for name, value in named.items()}
 
 
 def digest_schema(schema: Any) -> str:
-    """Returns a short hash of a schema as format 1 had it, which is all that decides a model."""
-    config = schema.get_config() | {"format_version": 1}
-    kept = {key: config[key] for key in ("format_version", "columns", "outputs", "num_rows")}
-    return hashlib.sha256(json.dumps(kept).encode()).hexdigest()[:16]
+    """Returns a short hash of the parts of a schema that decide a model."""
+    text = json.dumps(schema_in_format_1(schema.get_config()))
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
 def _hash(value: Any, is_parts: bool = False) -> str:
@@ -132,7 +127,7 @@ def _differences(name: str, old: Any, new: Any) -> list[str]:
             for key in dict.fromkeys([*old, *new])
             for difference in _differences(f"{name}.{key}", old.get(key), new.get(key))
         ]
-    if old == new or (old is None and name == _ABSENT_FROM_OLD_FOLDERS):
+    if old == new:
         return []
     return [f"{name} differs" if name.startswith("data") else f"{name} was {old!r}, not {new!r}"]
 

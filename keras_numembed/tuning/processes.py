@@ -91,7 +91,7 @@ def _keep(tuner: Any) -> None:
 
 
 def _run(trial: Trial, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[Any, ...]:
-    results = _tuner.run_trial_here(trial, *args, **kwargs)
+    results = _tuner._run_trial_here(trial, *args, **kwargs)
     for result in results:
         if isinstance(result, keras.callbacks.History):
             result.set_model(None)  # Only the scores go back.

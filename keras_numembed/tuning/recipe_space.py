@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-import time
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -14,14 +13,17 @@ import keras_tuner
 import numpy as np
 
 from keras_numembed.data.schema import Schema
+from keras_numembed.files import write_json
+from keras_numembed.tabular.features.recipe_embedding import default_num_bins
 from keras_numembed.training import recipe as defaults
-from keras_numembed.training.recipe import Recipe
+from keras_numembed.training.callbacks import seconds_until
+from keras_numembed.training.recipe import Recipe, count_steps, default_decay, make_muon
 from keras_numembed.tuning import manifest
 from keras_numembed.tuning.ranges import Range, Ranges
 from keras_numembed.tuning.space import declare, declared_by_user
 from keras_numembed.tuning.trials import Trial
 
-LEADS = (
+INITIAL_TRIALS = (
     {"dropout_blocks": 4, "max_dropout": 0.2, "weight_decay_factor": 1.5, "steps_factor": 1.5},
     {"num_bins": 96, "fine_sigma": 8.0, "weight_decay_factor": 2.0, "steps_factor": 1.5},
     {"block_dim": 256, "dropout_blocks": 4, "max_dropout": 0.25, "steps_factor": 2.0},
@@ -65,7 +67,7 @@ class RecipeSpace:
         recipe, own = self._recipe(values), {"num_numerical", "cardinalities", "normalization"}
         heads = {key: one for key, one in self.model_arguments.items() if key not in own}
         model = recipe.build(self.schema, **heads)
-        return model, {"optimizer": recipe.make_optimizer(self.schema.num_rows)}
+        return model, {"optimizer": make_muon(recipe, self.schema.num_rows)}
 
     def train(
         self,
@@ -75,14 +77,14 @@ class RecipeSpace:
         x: Any,
         y: Any,
         **kwargs: Any,
-    ) -> keras.callbacks.History:
+    ) -> Any:
         if trial.folder:
             kwargs["callbacks"].append(Pruning(trial.folder))
         if trial.end < math.inf:  # The last trial gets the time that is left.
-            left = max(trial.end - time.monotonic(), 1e-3)
+            left = seconds_until(trial.end)
             kwargs["time_limit"] = min(kwargs.get("time_limit") or left, left)
         recipe = self._recipe(values)
-        steps = round(recipe.steps_for(model, self.schema.num_rows) * values["steps_factor"])
+        steps = round(count_steps(recipe, model, self.schema.num_rows) * values["steps_factor"])
         return replace(recipe, max_steps=steps).train(model, x, y, **kwargs)
 
     def _ranges(self) -> Ranges:
@@ -95,7 +97,7 @@ class RecipeSpace:
             "block_dim": Range(128, 256, defaults.PRESETS["default"].block_dim, step=64),
             "max_dropout": Range(0.0, 0.5, tabm["dropout"][1]),
             "dropout_blocks": Range(1, 4, tabm["dropout_blocks"]),
-            "num_bins": Range(4, 128, recipe.bins_for(self.schema), log=True),
+            "num_bins": Range(4, 128, default_num_bins(self.schema), log=True),
             "sigma": Range(0.02, 1.0, recipe.sigma or 0, log=True),
             "fine_sigma": Range(0.5, 30.0, recipe.fine_sigma or 0, log=True),
         }
@@ -104,7 +106,7 @@ class RecipeSpace:
         names = ("num_blocks", "block_dim", "num_members", "dropout_blocks")
         sizes = {key: values[key] for key in names if key in values}
         return Recipe(
-            weight_decay=Recipe().decay_for(self.schema.num_rows) * values["weight_decay_factor"],
+            weight_decay=default_decay(self.schema.num_rows) * values["weight_decay_factor"],
             backbone_options={**sizes, "dropout": (0.0, values["max_dropout"])},
             batch_size=values.get("batch_size"),
             **{name: values[name] for name in ("learning_rate", "num_bins", "sigma", "fine_sigma")},
@@ -139,4 +141,4 @@ class Pruning(keras.callbacks.Callback):
 
     def on_train_end(self, logs: Any = None) -> None:
         if math.isfinite(self.curve[-1][1]):
-            manifest.write_state(self.folder / _CURVE, {"curve": self.curve[1:]})
+            write_json(self.folder / _CURVE, {"curve": self.curve[1:]})

@@ -7,6 +7,8 @@ import keras_tuner
 import pandas as pd
 from keras_tuner.engine.trial import Trial, TrialStatus
 
+from keras_numembed.tuning.search_metric import BEST_EPOCH
+
 REASON_FILE = "reason.txt"
 _ALL = 2**31 - 1
 
@@ -24,8 +26,7 @@ def results_table(tuner: keras_tuner.Tuner) -> Any:
     for trial in tuner.oracle.get_best_trials(_ALL):
         row = {"trial": trial.trial_id, "status": trial.status, **trial.hyperparameters.values}
         if trial.status == TrialStatus.COMPLETED:
-            first_epoch = trial.hyperparameters.values.get("tuner/initial_epoch", 0)
-            row |= {objective: trial.score, "best_epoch": first_epoch + trial.best_step + 1}
+            row |= {objective: trial.score, "best_epoch": _best_epoch(trial)}
         rows.append({**row, "reason": _reason(tuner, trial)})
     names = [hp.name for hp in tuner.oracle.get_space().space]
     others = [name for row in rows for name in row if name != "reason"]
@@ -41,6 +42,13 @@ def finished_trials(tuner: keras_tuner.Tuner, count: int) -> list[Trial]:
     reason = _reason(tuner, trials[0]) if trials else ""
     detail = f"The first failed with: {reason}" if reason else "Call `search` first."
     raise ValueError(f"The search has no finished trial. {detail}")
+
+
+def _best_epoch(trial: Trial) -> int:
+    """Our hypermodel reports it. keras-tuner finds it in any other's `History`."""
+    if trial.metrics.exists(BEST_EPOCH):
+        return round(trial.metrics.get_last_value(BEST_EPOCH))
+    return trial.hyperparameters.values.get("tuner/initial_epoch", 0) + trial.best_step + 1
 
 
 def _reason(tuner: keras_tuner.Tuner, trial: Trial) -> str:

@@ -8,14 +8,11 @@ import keras_tuner
 
 from keras_numembed.arguments import check_count
 from keras_numembed.models.ensembling import ensemble
-from keras_numembed.models.examples import Reader
 from keras_numembed.models.inputs import is_dataset, read_inputs, schema_of
-from keras_numembed.models.outputs import describe_outputs
-from keras_numembed.models.table_model import taking_encoded_rows
-from keras_numembed.training.objective import Objective
-from keras_numembed.training.sources import RowSource
+from keras_numembed.models.outputs import compiled_loss
 from keras_numembed.tuning.hypermodel import NumEmbedHyperModel
 from keras_numembed.tuning.results import finished_trials
+from keras_numembed.tuning.scoring import Scorer
 
 
 @dataclass(frozen=True)
@@ -66,38 +63,27 @@ def retrain(
         raise ValueError(
             f"`tuner` must search a `NumEmbedHyperModel`. Received: {type(hypermodel).__name__}"
         )
-    objective = hypermodel.training_objective
     hp = finished_trials(tuner, 1)[0].hyperparameters
 
-    def read(model: keras.Model, data: Any, name: str) -> RowSource:
+    def scorer_of(model: keras.Model, data: Any, name: str) -> Scorer:
         names = None if is_dataset(model, x, y) or schema_of(model) else read_inputs(model, x).names
-        reader = Reader(model, describe_outputs(model))
-        return RowSource.for_scoring(reader, data, name, names).checked(objective, f"{name} ")
+        return Scorer(model, data, name, names, hypermodel.score)
 
     first_seed = (hypermodel.seed or 0) + 1
-    models: list[keras.Model] = []
-    for seed in range(first_seed, first_seed + check_count("num_seeds", num_seeds)):
-        model = hypermodel.build_seeded(hp, seed)
-        if not models:  # Refuses bad rows before any training.
-            validation = read(model, validation_data, "validation")
-            scored = validation if test_data is None else read(model, test_data, "test")
+    seeds = range(first_seed, first_seed + check_count("num_seeds", num_seeds))
+    models = [hypermodel._build_seeded(hp, seed) for seed in seeds]
+    validation = scorer_of(models[0], validation_data, "validation")  # It refuses bad rows at once.
+    scored = validation if test_data is None else scorer_of(models[0], test_data, "test")
+    for model in models:
         hypermodel.fit(hp, model, x, y, validation_data=validation_data, **kwargs)
-        models.append(model)
-    average = ensemble(models)
-    objective = Objective.infer(describe_outputs(models[0]))
-    arguments = objective.compile_arguments(hypermodel.score.extra_metrics())
-    average.compile(**arguments | {"loss": models[0].loss})  # In the training rows' units.
-
-    def score(model: keras.Model, source: RowSource) -> float:
-        batches = source.scoring_batches(objective).for_backend()
-        logs = taking_encoded_rows(model).evaluate(batches, return_dict=True, verbose=0)
-        return float(logs[hypermodel.score.name])
-
+    for scorer in (validation, scored):  # In the training rows' units, as in the search.
+        scorer.losses = [compiled_loss(models[0], output) for output in scorer.plan.outputs]
+    outputs = list(map(scored.outputs_of, models))
     return Retrained(
         hyperparameters={k: v for k, v in hp.values.items() if not k.startswith("tuner/")},
-        scores=[score(model, scored) for model in models],
-        ensemble_score=score(average, scored),
-        validation_scores=[score(model, validation) for model in models],
+        scores=[scored.score_mean([one])[0] for one in outputs],
+        ensemble_score=scored.score_mean(outputs)[0],
+        validation_scores=[validation.score_mean([validation.outputs_of(m)])[0] for m in models],
         models=models,
-        ensemble=average,
+        ensemble=ensemble(models),
     )

@@ -5,19 +5,13 @@ from typing import Any
 
 import keras
 import keras_tuner
-import numpy as np
 
 from keras_numembed.arguments import check_count
-from keras_numembed.data.rows import Rows, flatten, map_arrays
 from keras_numembed.models.ensembling import ensemble
-from keras_numembed.models.examples import Reader
-from keras_numembed.models.outputs import unpack
-from keras_numembed.models.table_model import TableModel
-from keras_numembed.training.objective import Objective
-from keras_numembed.training.settings import Settings
-from keras_numembed.training.sources import RowSource
+from keras_numembed.models.inputs import is_dataset
 from keras_numembed.tuning.hypermodel import NumEmbedHyperModel
 from keras_numembed.tuning.results import finished_trials
+from keras_numembed.tuning.scoring import Scorer
 
 _MAX_CANDIDATES = 16
 _CHANCE = 4  # Over the rows: the share by which chance alone can lower a stage's loss.
@@ -59,14 +53,16 @@ def best_ensemble(
         )
     trials = finished_trials(tuner, _MAX_CANDIDATES)
     models = [tuner.load_model(trials[0])]
-    reader = Reader(models[0])
-    rows = RowSource.for_training(reader, x_val, y_val, sample_weight, Settings(verbose=0)).rows
-    objective = Objective.infer(reader.outputs, rows)
-    score = _scorer(tuner, objective, objective.check(rows, "validation "))
-    models += map(tuner.load_model, trials[1:])
-    outputs = [unpack(reader.outputs, _outputs(model, rows)) for model in models]
+    data = x_val if is_dataset(models[0], x_val, y_val) else (x_val, y_val, sample_weight)
+    scorer = Scorer(models[0], data, "validation", None, getattr(tuner.hypermodel, "score", None))
 
-    chosen = choose_members(outputs, score, max_size, len(rows))
+    def to_lower(members: Sequence[Any]) -> tuple[float, float]:
+        metric, loss = scorer.score_mean(members)
+        return scorer.sign * metric, loss
+
+    models += map(tuner.load_model, trials[1:])
+    outputs = list(map(scorer.outputs_of, models))
+    chosen = choose_members(outputs, to_lower, max_size, len(scorer.rows))
     for index in chosen if refit_on is not None else ():
         hp, (x, y, *weight) = trials[index].hyperparameters, refit_on
         models[index] = tuner.hypermodel.build(hp.copy())
@@ -79,13 +75,12 @@ def best_ensemble(
 def choose_members(
     outputs: Sequence[Any], score: Callable[[Any], tuple[float, ...]], max_size: int, rows: int
 ) -> list[int]:
-    """Returns positions in `outputs`. `score` gives what to lower first, and last the loss."""
+    """Returns positions in `outputs`. `score` gives some members' metric, and their loss."""
     chosen: list[int] = []
     stages = []
 
     def with_one_more(index: int) -> tuple[float, ...]:
-        members = (outputs[member] for member in (*chosen, index))
-        return score(map_arrays(lambda *parts: np.mean(parts, axis=0), *members))
+        return score([outputs[member] for member in (*chosen, index)])
 
     for _ in range(min(max_size, len(outputs))):
         others = (index for index in range(len(outputs)) if index not in chosen)
@@ -96,29 +91,3 @@ def choose_members(
     allowed = best_loss + abs(best_loss) * _CHANCE / rows
     sizes = [n for n, one in enumerate(stages, 1) if one <= stages[0] and one[-1] <= allowed]
     return chosen[: max(sizes, default=1)]
-
-
-def _outputs(model: keras.Model, rows: Rows) -> Any:
-    if isinstance(model, TableModel):
-        return model.run_rows(rows)
-    return model.predict(rows.x, batch_size=1024, verbose=0)
-
-
-def _scorer(tuner: Any, objective: Objective, rows: Rows) -> Callable[[Any], tuple[float, ...]]:
-    """Returns what maps outputs to the search's metric, lower being better, and then the loss."""
-    own, encoded = getattr(tuner.hypermodel, "score", None), objective.encode(rows)
-    losses = objective.losses(rows)
-    weights = [one if one is None else np.float32(one / one.mean()) for one in encoded.weight]
-    metrics = flatten(objective.metrics(own and own.extra_metrics()))
-    metric = next((one for one in metrics if own and one.name == own.name), None)
-
-    def score(outputs: Any) -> tuple[float, ...]:
-        parts = list(zip(encoded.y, outputs, weights, strict=True))
-        total = sum(float(loss(*part)) for loss, part in zip(losses, parts, strict=True))
-        if metric is None or own is None:
-            return (total,)
-        metric.reset_state()
-        metric.update_state(*parts[0])
-        return float(metric.result()) * (-1 if own.objective.direction == "max" else 1), total
-
-    return score

@@ -10,7 +10,7 @@ from keras_tuner.engine import hyperparameters
 
 from keras_numembed.arguments import check_choice
 from keras_numembed.internals import open_conditions, scoped_name, tuner_parts
-from keras_numembed.layers.binned import BIN_OPTIONS
+from keras_numembed.layers.base.binned import BIN_OPTIONS
 from keras_numembed.layers.kinds import DEFAULT_ENCODING, KINDS, options_of
 from keras_numembed.layers.numerical_embedding import NumericalEmbedding
 from keras_numembed.tuning.ranges import NO_EMBEDDING, SPACES, Range, Ranges, embedding_ranges

@@ -12,13 +12,14 @@ from keras_tuner.engine.trial import Trial, TrialStatus
 from keras_numembed.arguments import MAX_SEED, check_count, check_int
 from keras_numembed.extras import require
 from keras_numembed.internals import OracleState
+from keras_numembed.tuning.oracles import GuardedOracle
 from keras_numembed.tuning.tuners import GuardedTuner
 
 _MAX_TRIALS, _MAX_REPEATS = 50, 40
 _NEAR = 0.2  # A deviation, as a share of a range.
 
 
-class TPEOracle(keras_tuner.Oracle):
+class TPEOracle(GuardedOracle, keras_tuner.Oracle):
     """Proposes trials with Optuna's tree-structured Parzen estimator.
 
     The first trial takes every default. The oracle keeps no state of its own: each proposal

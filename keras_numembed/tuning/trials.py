@@ -72,21 +72,17 @@ class Trial:
                 raise FatalValueError(str(error)) from error
             raise
 
-    def save(self, model: keras.Model, history: dict[str, list[float]]) -> None:
+    def save(self, model: keras.Model, scores: dict[str, float]) -> None:
         """Stores the checkpoint, unless an earlier execution of the trial did better."""
         if (saver := self.saver) is None:
             return
+        if saver.objective.has_value(scores):
+            score = saver.objective.get_value(scores)
+            if not saver.objective.better_than(score, saver.best_value):
+                return
+            saver.best_value = score
         saver.set_model(model)
-        epochs = [
-            dict(zip(history, row, strict=True)) for row in zip(*history.values(), strict=False)
-        ]
-        scores = [
-            saver.objective.get_value(one) for one in epochs if saver.objective.has_value(one)
-        ]
-        best = (min if saver.objective.direction == "min" else max)(scores, default=None)
-        if best is None or saver.objective.better_than(best, saver.best_value):
-            saver.best_value = saver.best_value if best is None else best
-            internals.save_checkpoint(saver)
+        internals.save_checkpoint(saver)
 
 
 class _EpochRelay(TunerCallback):  # type: ignore[misc, valid-type]

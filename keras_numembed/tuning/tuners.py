@@ -1,6 +1,7 @@
 """Tuners whose folders survive a kill and are never mixed with another search's."""
 
 import functools
+import inspect
 import math
 import os
 import time
@@ -9,7 +10,7 @@ from typing import Any
 
 import keras
 import keras_tuner
-from keras_tuner.engine.trial import Trial, TrialStatus
+from keras_tuner.engine.trial import Trial
 
 from keras_numembed import internals
 from keras_numembed.arguments import check_count, check_float
@@ -17,6 +18,11 @@ from keras_numembed.files import write_atomically
 from keras_numembed.training.callbacks import Deadline
 from keras_numembed.tuning import manifest, processes, workers
 from keras_numembed.tuning.clock import Clock, Timekeeping
+from keras_numembed.tuning.oracles import (
+    BayesianOptimizationOracle,
+    HyperbandOracle,
+    RandomSearchOracle,
+)
 from keras_numembed.tuning.results import REASON_FILE, finished_trials
 from keras_numembed.tuning.resuming import resume
 
@@ -24,7 +30,7 @@ from keras_numembed.tuning.resuming import resume
 class GuardedTuner(internals.TunerInternals, keras_tuner.Tuner):
     """Adds atomic state files, checks of the folder, a clock, and best trials that finished."""
 
-    worker_timeout = 120.0
+    _worker_timeout = 120.0
     """The seconds of silence after which a chief takes a worker for dead."""
 
     def __init__(
@@ -46,8 +52,6 @@ class GuardedTuner(internals.TunerInternals, keras_tuner.Tuner):
                 "With a chief and workers, `overwrite=True` would let each process erase the "
                 "others' trials. Remove the folder before starting them."
             )
-        # keras-tuner writes these files in place, so a kill can leave one empty.
-        internals.write_state_with(oracle, manifest.write_state)
         self._identity: dict[str, Any] = {}
         super().__init__(oracle, hypermodel, **kwargs)
         self.clock = self._start_clock()
@@ -55,7 +59,7 @@ class GuardedTuner(internals.TunerInternals, keras_tuner.Tuner):
     def reload(self) -> None:
         """Checks that the folder is this search's and whole, and resumes from it."""
         if not self._identity:
-            self.declare_space()
+            self._declare_space()
             self._identity = self._identify()
         folder = Path(self.project_dir)
         trial_files = list(folder.glob("trial_*/trial.json"))
@@ -66,7 +70,7 @@ class GuardedTuner(internals.TunerInternals, keras_tuner.Tuner):
                 f"{manifest.NAME}. {manifest.ADVICE}"
             )
         manifest.check(folder, **self._identity)
-        if (has_state or trial_files) and not self.is_worker():
+        if (has_state or trial_files) and not internals.is_worker(self):
             resume(self.oracle, folder)
 
     def _identify(self) -> dict[str, Any]:
@@ -82,7 +86,7 @@ class GuardedTuner(internals.TunerInternals, keras_tuner.Tuner):
             "objective": [objective.name, objective.direction],
             "space": space,
         }
-        describe = getattr(self.hypermodel, "describe", None)
+        describe = getattr(self.hypermodel, "_describe", None)
         return {"hypermodel": describe(), **identity} if describe else identity
 
     def search(self, *fit_args: Any, **fit_kwargs: Any) -> None:
@@ -101,14 +105,14 @@ class GuardedTuner(internals.TunerInternals, keras_tuner.Tuner):
             lifetime = processes.TRIALS_PER_PROCESS if is_needed else None
         self._process = processes.TrialProcess(lifetime) if lifetime else None
         try:
-            if self.is_worker():
-                with workers.beating(folder, self.tuner_id, self.worker_timeout):
+            if internals.is_worker(self):
+                with workers.heartbeat(folder, self.tuner_id, self._worker_timeout):
                     run()
                 return
-            self.oracle.has_had_workers = False
-            internals.create_trials_with(self.oracle, self._create_trial)
+            self.oracle._has_had_workers = False
+            self.oracle._clock = self.clock
             if _has_chief():
-                workers.watch(run, self.oracle, folder, self.worker_timeout)
+                workers.watch(run, self.oracle, folder, self._worker_timeout)
             else:
                 run()
         finally:
@@ -119,30 +123,16 @@ class GuardedTuner(internals.TunerInternals, keras_tuner.Tuner):
     def _start_clock(self) -> Clock:
         return Clock(Path(self.project_dir, f"{self.tuner_id}.clock.json"), self.time_limit)
 
-    def _create_trial(self, tuner_id: str) -> Trial:
-        """Stops when the time is up. Until the others have ended, a worker may still be needed."""
-        oracle = self.oracle
-        oracle.has_had_workers = True
-        self.clock.write(always=False)
-        if oracle.end_order and not self.clock.has_time_for_a_trial:
-            oracle.tuner_ids.discard(tuner_id)
-            return Trial(keras_tuner.HyperParameters(), "stopped", status=TrialStatus.STOPPED)
-        trial = type(oracle).create_trial(oracle, tuner_id)
-        if trial.status == TrialStatus.STOPPED and oracle.ongoing_trials:
-            oracle.tuner_ids.add(tuner_id)
-            trial.status = TrialStatus.IDLE
-        return trial
-
     def pre_create_trial(self) -> None:
-        if self.is_worker():
+        if internals.is_worker(self):
             time.sleep(0.2)  # An idle worker asks again and again.
 
     def run_trial(self, trial: Trial, *args: Any, **kwargs: Any) -> Any:
         if self._process:
             return self._process.run(self, trial, args, kwargs)
-        return self.run_trial_here(trial, *args, **kwargs)
+        return self._run_trial_here(trial, *args, **kwargs)
 
-    def run_trial_here(self, trial: Trial, *args: Any, **kwargs: Any) -> Any:
+    def _run_trial_here(self, trial: Trial, *args: Any, **kwargs: Any) -> Any:
         """Runs a trial in this process, within the time that is left."""
         if self.time_limit < math.inf:
             own = [Timekeeping(self.clock), Deadline(self.clock.end)]
@@ -150,7 +140,7 @@ class GuardedTuner(internals.TunerInternals, keras_tuner.Tuner):
         return super().run_trial(trial, *args, **kwargs)
 
     def on_trial_end(self, trial: Trial) -> None:
-        if trial.message and self.is_worker():  # The message does not travel to the chief.
+        if trial.message and internals.is_worker(self):  # The message does not travel to the chief.
             path = Path(self.get_trial_dir(trial.trial_id), REASON_FILE)
             write_atomically(path, trial.message.encode())
         super().on_trial_end(trial)
@@ -168,36 +158,41 @@ class GuardedTuner(internals.TunerInternals, keras_tuner.Tuner):
         try:
             return super().load_model(trial)
         except OSError as error:
-            raise manifest.damaged(self.checkpoint_path(trial.trial_id), error) from None
+            raise manifest.damaged(internals.checkpoint_path(self, trial.trial_id), error) from None
 
 
 def _has_chief() -> bool:
     return "KERASTUNER_ORACLE_IP" in os.environ
 
 
-def _unlimited_under_a_clock(cls: Any) -> Any:
-    """Makes `max_trials` default to no limit where `time_limit` is given."""
-    original = cls.__init__
+class _WithOurOracle:
+    """A base for one of keras-tuner's tuners, whose own constructor would make a stock oracle."""
 
-    @functools.wraps(original)
-    def initialize(self: Any, *args: Any, **kwargs: Any) -> None:
-        if kwargs.get("time_limit") is not None and len(args) < 3:
-            kwargs.setdefault("max_trials", None)
-        original(self, *args, **kwargs)
+    _oracle_class: type
 
-    cls.__init__ = initialize
-    return cls
+    def __init__(self: Any, hypermodel: Any = None, *args: Any, **kwargs: Any) -> None:
+        signature = inspect.signature(super().__init__)
+        given = signature.bind(hypermodel, *args, **kwargs).arguments
+        given.pop("hypermodel")
+        for_tuner = given.pop("kwargs", {})
+        if for_tuner.get("time_limit") is not None and "max_trials" in signature.parameters:
+            given.setdefault("max_trials", None)
+        GuardedTuner.__init__(self, self._oracle_class(**given), hypermodel, **for_tuner)
 
 
-@_unlimited_under_a_clock
-class RandomSearch(keras_tuner.RandomSearch, GuardedTuner):
+class RandomSearch(_WithOurOracle, keras_tuner.RandomSearch, GuardedTuner):
     """`keras_tuner.RandomSearch`, with `TPETuner`'s folder, `time_limit` and processes."""
 
+    _oracle_class = RandomSearchOracle
 
-@_unlimited_under_a_clock
-class BayesianOptimization(keras_tuner.BayesianOptimization, GuardedTuner):
+
+class BayesianOptimization(_WithOurOracle, keras_tuner.BayesianOptimization, GuardedTuner):
     """`keras_tuner.BayesianOptimization`, with `TPETuner`'s folder, `time_limit` and processes."""
 
+    _oracle_class = BayesianOptimizationOracle
 
-class Hyperband(keras_tuner.Hyperband, GuardedTuner):
+
+class Hyperband(_WithOurOracle, keras_tuner.Hyperband, GuardedTuner):
     """`keras_tuner.Hyperband`, with `TPETuner`'s folder, `time_limit` and processes."""
+
+    _oracle_class = HyperbandOracle

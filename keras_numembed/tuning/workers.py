@@ -16,7 +16,7 @@ _BEATS_PER_TIMEOUT = 12
 
 
 @contextlib.contextmanager
-def beating(folder: Path, name: str, timeout: float) -> Iterator[None]:
+def heartbeat(folder: Path, name: str, timeout: float) -> Iterator[None]:
     """Shows that this worker is alive for as long as the block runs."""
     stopped = threading.Event()
 
@@ -39,7 +39,7 @@ def watch(serve: Callable[[], None], oracle: Any, folder: Path, timeout: float) 
     server = threading.Thread(target=serve, daemon=True)
     server.start()
     seen: dict[str, tuple[str, float]] = {}  # Each one's last beat, and our time when it came.
-    while server.is_alive() and (oracle.tuner_ids or not (seen or oracle.has_had_workers)):
+    while server.is_alive() and (oracle.tuner_ids or not (seen or oracle._has_had_workers)):
         server.join(min(timeout / _BEATS_PER_TIMEOUT, 1))
         for name in list(oracle.tuner_ids):
             beat = _file(folder, name).read_text() if _file(folder, name).exists() else ""

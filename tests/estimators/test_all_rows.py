@@ -14,11 +14,12 @@ from sklearn.metrics import r2_score
 from sklearn.model_selection import GroupKFold, cross_validate
 
 import keras_numembed as kne
-from keras_numembed.binning.folds import fit_folds
 from keras_numembed.data.labels import read_groups
 from keras_numembed.data.rows import Rows
-from keras_numembed.layers.blocks.readout import LEVELS, Readout
+from keras_numembed.tabular.heads.readout import LEVELS, Readout
+from keras_numembed.tabular.statistics.folds import fit_folds
 from keras_numembed.training import holdout
+from keras_numembed.training.recipe import default_decay
 from tests.estimators.tables import SMALL
 from tests.helpers import table, values
 
@@ -150,7 +151,7 @@ def test_a_search_takes_groups_and_its_ensemble_can_be_refitted(tmp_path):
 
 
 def test_a_very_large_table_gets_less_weight_decay():
-    decays = [kne.Recipe().decay_for(rows) for rows in (100, 80_000, 480_000)]
+    decays = [default_decay(rows) for rows in (100, 80_000, 480_000)]
     assert decays == pytest.approx([0.6, 0.6, 0.1])
 
 

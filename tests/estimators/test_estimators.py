@@ -79,7 +79,7 @@ def test_a_bad_file_is_explained_and_a_failed_save_keeps_the_old_one(
         kne.NumEmbedRegressor.load(path)
     with zipfile.ZipFile(path, "w") as archive:
         archive.writestr("estimator.json", json.dumps({"format_version": 3}))
-    with pytest.raises(ValueError, match="format version 1 or 2.*Received: 3"):
+    with pytest.raises(ValueError, match="format version 2 or less.*Received: 3"):
         kne.NumEmbedRegressor.load(path)
 
 
@@ -189,6 +189,6 @@ def test_other_backbones_and_embeddings(backbone, embedding, columns):
 def test_a_refused_fit_changes_nothing(options, arguments, message):
     classifier = kne.NumEmbedClassifier(**{**SMALL, **options})
     with pytest.raises(ValueError, match=message):
-        classifier.fit(**{"x": FRAME, "y": LABELS, **arguments})
+        classifier.fit(**{"X": FRAME, "y": LABELS, **arguments})
     with pytest.raises(NotFittedError):
         classifier.predict(FRAME)

@@ -23,26 +23,26 @@ X, Y = table(2000)
 FRAME, FRAME_Y = messy()
 
 
-def test_one_fit_reads_and_encodes_its_rows_once(monkeypatch):
+def test_one_fit_encodes_its_rows_once(monkeypatch):
     reads, encodings = [], []
-    read, encode = tables._read_column, Schema.model_inputs
+    read, encode = tables._read_column, Schema.transform
     monkeypatch.setattr(tables, "_read_column", lambda *a: reads.append(a[0]) or read(*a))
     monkeypatch.setattr(
-        Schema, "model_inputs", lambda *a: encodings.append(len(a[1][0].values)) or encode(*a)
+        Schema, "transform", lambda *a, **k: encodings.append(len(a[1])) or encode(*a, **k)
     )
     regressor = kne.NumEmbedRegressor(**SMALL | {"max_steps": 2}).fit(FRAME, FRAME_Y)
-    assert reads == list(FRAME) and sum(encodings) == len(FRAME)
+    assert reads == 2 * list(FRAME) and encodings == [len(FRAME)]  # Once for the schema.
     reads.clear(), encodings.clear()
     kne.train(regressor.table_model_, FRAME, FRAME_Y, validation_split=0.2, epochs=2, verbose=0)
     assert reads == list(FRAME) and encodings == [len(FRAME)]
 
 
-def test_the_released_views_and_argument_names():
-    regressor = kne.NumEmbedRegressor(**SMALL | {"max_steps": 2}).fit(x=FRAME, y=FRAME_Y + 1e12)
+def test_the_bare_graph_between_the_encoder_and_the_target():
+    regressor = kne.NumEmbedRegressor(**SMALL | {"max_steps": 2}).fit(FRAME, FRAME_Y + 1e12)
     outputs = regressor.model_.predict(regressor.encoder_.transform(FRAME), verbose=0)
-    expected = regressor.predict(x=FRAME)
+    expected = regressor.predict(FRAME)
     np.testing.assert_allclose(regressor.target_.decode(outputs), expected, atol=1e-3, rtol=0)
-    assert regressor.encoder_.categorical[0].levels == ["Lima", "Oslo", "Pune"]
+    assert regressor.encoder_.columns[1].levels == ("Lima", "Oslo", "Pune")
 
 
 def test_the_weekday_is_learned():

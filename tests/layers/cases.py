@@ -1,8 +1,8 @@
 """Every layer, with each of its arguments changed from the default."""
 
 import keras_numembed as kne
-from keras_numembed.layers.blocks.pbld_embedding import PBLDEmbedding
-from keras_numembed.layers.blocks.standardization import Standardization
+from keras_numembed.layers.pbld_embedding import PBLDEmbedding
+from keras_numembed.tabular.features.standardization import Standardization
 
 EDGES = [[-2.0, 0.0, 1.0, 2.5], [-1.0, 1.0], [0.5]]
 TREE = {"min_samples_leaf": 3, "min_impurity_decrease": 1e-4, "task": "regression"}

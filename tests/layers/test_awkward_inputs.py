@@ -9,8 +9,8 @@ import polars as pl
 import pytest
 
 import keras_numembed as kne
-from keras_numembed.layers.blocks.categorical_embedding import CategoricalEmbedding
-from keras_numembed.layers.blocks.categorical_encoding import CategoricalEncoding
+from keras_numembed.tabular.features.categorical_embedding import CategoricalEmbedding
+from keras_numembed.tabular.features.categorical_encoding import CategoricalEncoding
 from tests.helpers import equation_1, gradients, table, values
 
 pytestmark = pytest.mark.filterwarnings("error:Columns")
@@ -105,7 +105,7 @@ def test_bare_layers_pass_nan_on_in_its_feature_only(name):
     with pytest.warns(UserWarning, match=r"Columns \[1\] have missing"):
         layer.adapt(x)
     clean.adapt(x[3:])
-    np.testing.assert_array_equal(values(layer.state[0])[1], values(clean.state[0])[1])
+    np.testing.assert_array_equal(values(layer._state[0])[1], values(clean._state[0])[1])
     x[1:3, 1] = 0
     for output in (values(layer(x)), compiled(layer, x)):
         np.testing.assert_array_equal(np.isnan(output.reshape(200, 3, -1)).any(-1), np.isnan(x))

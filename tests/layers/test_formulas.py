@@ -68,8 +68,8 @@ def test_both_forms_equal_the_encoding_then_nlinear(num_bins, clip):
 
 
 def test_the_form_is_chosen_by_shape():
-    assert kne.PiecewiseLinearEmbedding(32, num_bins=256).uses_lookup
-    assert not kne.PiecewiseLinearEmbedding(16, num_bins=16).uses_lookup
+    assert kne.PiecewiseLinearEmbedding(32, num_bins=256)._uses_lookup
+    assert not kne.PiecewiseLinearEmbedding(16, num_bins=16)._uses_lookup
 
 
 def test_thermometer():

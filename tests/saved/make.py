@@ -6,7 +6,6 @@ Run it once, when releasing a version that stores something new. Never rewrite a
 """
 
 import contextlib
-import json
 import pickle
 from pathlib import Path
 
@@ -16,8 +15,7 @@ import numpy as np
 import pandas as pd
 
 import keras_numembed as kne
-from docs.make_api import parameters, public_callables
-from keras_numembed.layers.blocks.joined_embedding import JoinedEmbedding
+from keras_numembed.tabular.features.joined_embedding import JoinedEmbedding
 from tests.helpers import table, values
 from tests.layers.cases import CASES
 
@@ -111,10 +109,6 @@ def build_for_a_table():
 def predict_table(model):
     found = model.predict_quantiles(WIDE_FRAME, [0.2, 0.7])
     return np.hstack([found["amount"] - 1e9, found["kind"]])
-
-
-def signatures():
-    return {name: ", ".join(parameters(value)) for name, value in public_callables()}
 
 
 class Interrupt(keras.callbacks.Callback):
@@ -228,6 +222,20 @@ def store_wide_model(folder):
     return model.predict_on_batch(MANY_NUMBERS)[:4]
 
 
+def store_objects(folder):
+    """Stores one pickle of the public classes that have no file of their own."""
+    schema = kne.Schema.infer(FRAME, Y)
+    features = kne.TableFeatures(schema, embedding="L")
+    features.adapt(FRAME, Y)
+    head = kne.TabM(1, hidden_dims=[2], num_members=2, layout=features.layout)
+    outputs = values(head(features(FRAME)))
+    objects = {"schema": schema, "features": features, "head": head}
+    objects["recipe"] = kne.Recipe(max_steps=3)
+    objects["hypermodel"] = kne.tuning.NumEmbedHyperModel(schema, embedding="L")
+    (folder / "objects.pickle").write_bytes(pickle.dumps(objects))
+    return {"objects": outputs[:4]}
+
+
 def main():
     folder = HERE / kne.__version__
     folder.mkdir()
@@ -272,7 +280,7 @@ def main():
     np.savez(folder / "more_predictions.npz", **store_more(folder))
     np.savez(folder / "recipe_predictions.npz", **store_recipe(folder))
     np.savez(folder / "stack_predictions.npz", **store_stack(folder))
-    (folder / "signatures.json").write_text(json.dumps(signatures(), indent=1) + "\n")
+    np.savez(folder / "objects_predictions.npz", **store_objects(folder))
 
 
 if __name__ == "__main__":

@@ -7,37 +7,33 @@ import numpy as np
 import pytest
 
 from keras_numembed import internals
-from keras_numembed.layers.blocks.batch_normalization import BatchNormalization
+from keras_numembed.tabular.backbones.batch_normalization import BatchNormalization
+from keras_numembed.training.optimization import make_optimizer
+from keras_numembed.training.settings import Settings
 from tests.helpers import values
 
 
 @pytest.mark.skipif(keras.backend.backend() == "jax", reason="XLA fuses Keras's own")
-@pytest.mark.parametrize(
-    "kind", [keras.optimizers.Adam, keras.optimizers.AdamW, internals.FusedAdamW]
-)
-def test_weights_moments_and_averages_match(kind):
+@pytest.mark.parametrize("weight_decay", [0, 0.3])
+def test_weights_moments_and_averages_match(weight_decay):
     def run():
         rng = np.random.default_rng(0)
         shapes = [("kernel", (20, 16)), ("bias", (16,)), ("kernel", (16, 1))]
         weights = [keras.Variable(rng.normal(size=s).astype("f"), name=n) for n, s in shapes]
-        optimizer = kind(learning_rate=0.1, weight_decay=0.3, epsilon=1e-3, use_ema=True)
+        settings = Settings(learning_rate=0.1, weight_decay=weight_decay, ema_momentum=0.9)
+        optimizer = make_optimizer(None, settings)
+        optimizer.epsilon = 1e-3
         optimizer.build(weights)
-        with (
-            mock.patch.object(internals, "step_adam", wraps=internals.step_adam) as step,
-            mock.patch.object(internals, "update_average", wraps=internals.update_average) as mean,
-            internals.fused_steps(optimizer),
-        ):
+        with mock.patch.object(internals, "step_adam", wraps=internals.step_adam) as step:
             for _ in range(3):
                 gradients = [rng.normal(0, 0.01, s).astype("f") for _, s in shapes]
                 optimizer.apply(list(map(keras.ops.convert_to_tensor, gradients)), weights)
-        assert "_backend_update_step" not in vars(optimizer)
-        found = [values(one) for one in (*weights, *optimizer.variables)]
-        return found, (step.call_count, mean.call_count)
+        return [values(one) for one in (*weights, *optimizer.variables)], step.call_count
 
     fused, fused_calls = run()
     with mock.patch.object(internals, "can_fuse", return_value=False):
         plain, plain_calls = run()
-    assert (fused_calls, plain_calls) == ((3, 3), (0, 0))
+    assert (fused_calls, plain_calls) == (3, 0)
     for found, expected in zip(fused, plain, strict=True):
         np.testing.assert_allclose(found, expected, atol=1e-4 * abs(expected).max())
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from keras_numembed.layers.blocks.readout import LEVELS
 from keras_numembed.models.losses import LOSSES, TargetLoss
+from keras_numembed.tabular.heads.readout import LEVELS
 
 ORACLES = {
     "squared_error": metrics.mean_squared_error,

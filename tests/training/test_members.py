@@ -4,7 +4,7 @@ import pytest
 from sklearn.metrics import log_loss
 
 import keras_numembed as kne
-from keras_numembed.layers.blocks.pooled_dropout import PooledDropout
+from keras_numembed.tabular.backbones.pooled_dropout import PooledDropout
 from tests.helpers import table, values
 
 X, Y = table(128)

@@ -1,11 +1,11 @@
 """What an output means comes from its layers and its loss, never from a name or an attribute."""
 
-import warnings
 from unittest import mock
 
 import keras
 import numpy as np
 import pytest
+from sklearn.metrics import log_loss
 
 import keras_numembed as kne
 from tests.helpers import table, values
@@ -44,20 +44,28 @@ def test_the_attributes_of_a_users_layer_do_not_matter():
     assert "rmse" in kne.train(model, X, Y, validation_data=(X, Y), **FROZEN).history
 
 
-def test_a_warning_names_each_compiled_choice_that_is_replaced():
-    def replaced(*compiled, **options):
-        model = linear(1, "sigmoid")
-        model.compile(*compiled, **options)
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
-            for _ in range(2):  # The second time, the choices are `train`'s own.
-                kne.train(model, X, Y > 0, **FROZEN)
-        return [str(one.message).split("`")[-2] for one in caught if "drops" in str(one.message)]
-
-    optimizer = keras.optimizers.AdamW(0.05, epsilon=1e-8)
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_what_was_compiled_is_kept_unless_another_is_given():
+    model, optimizer = linear(1, "sigmoid"), keras.optimizers.SGD(0.0)
     loss = keras.losses.BinaryCrossentropy(label_smoothing=0.2)
-    assert replaced(optimizer, loss, metrics=["AUC"]) == ["optimizer=", "loss=", "metrics="]
-    assert replaced("adam", "binary_crossentropy", metrics=["accuracy"]) == []
+    model.compile(optimizer, loss, metrics=["AUC"], weighted_metrics=["accuracy", "mae"])
+    for _ in range(2):  # The second time, it is `train` that has compiled them.
+        logs = kne.train(model, X, Y > 0, epochs=1, verbose=0).history
+        assert model.optimizer is optimizer and set(logs) == {"loss", "accuracy", "AUC", "mae"}
+        assert logs["loss"][0] == pytest.approx(
+            float(loss((Y > 0)[:, None], values(model(X)))), rel=1e-4
+        )
+    logs = kne.train(model, X, Y > 0, loss="bce", metrics=[], **FROZEN).history
+    assert logs["loss"][0] == pytest.approx(log_loss(Y > 0, values(model(X))), rel=1e-4)
+    assert set(logs) == {"loss", "accuracy"} and isinstance(model.optimizer, keras.optimizers.SGD)
+    assert values(model.optimizer.learning_rate) == np.float32(1e-12)
+
+
+def test_a_compiled_absolute_error_gives_the_median():
+    y, model = np.where(np.arange(64) % 4, 0.0, 8.0), linear()
+    model.compile(keras.optimizers.Adam(0.05), "mae")
+    kne.train(model, X, y, epochs=40, verbose=0)
+    assert abs(values(model(X)).mean()) < 0.3 < y.mean()
 
 
 def test_fit_reads_class_weight_as_train_does():

@@ -67,7 +67,7 @@ class Witness(keras.callbacks.Callback):
 if __name__ == "__main__":
     action, directory, *rest = sys.argv[1:]
     if action == "search":
-        kne.tuning.TPETuner.worker_timeout = 8
+        kne.tuning.TPETuner._worker_timeout = 8
         make_tuner("TPETuner", directory, int(rest[0]), seed=0).search(
             X, Y, **FIT, callbacks=[Witness()]
         )

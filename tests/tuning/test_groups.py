@@ -7,9 +7,9 @@ import pytest
 from keras_tuner.src.engine.tuner_utils import TunerCallback
 
 import keras_numembed as kne
-from keras_numembed.layers import binned
+from keras_numembed.layers.base import binned
 from keras_numembed.tuning.trials import Trial
-from tests.tables.shop import FRAME, NEW, PRICE
+from tests.shop import FRAME, NEW, PRICE
 from tests.tuning.searches import FIT, X, Y, hypermodel, make_tuner, narrow
 
 SCHEMA = kne.Schema.infer(FRAME, PRICE)
@@ -50,7 +50,7 @@ def test_a_constrained_column_leaves_its_group():
     )
     searched.build(hp)
     assert "embedding_of_b" in hp.values and "embedding_of_a" not in hp.values
-    assert searched.describe()["feature_groups"] == {"b": ["stamp"]}
+    assert searched._describe()["feature_groups"] == {"b": ["stamp"]}
 
 
 @pytest.mark.parametrize(
@@ -72,7 +72,6 @@ def test_groups_that_cannot_be_meant_are_refused(groups, options, message):
 def test_each_set_of_bins_is_found_once(monkeypatch):
     calls, find_edges = [], binned.find_edges
     monkeypatch.setattr(binned, "find_edges", lambda *given: calls.append(1) or find_edges(*given))
-    monkeypatch.setattr(kne.training.fitting, "run_epochs", lambda *_: keras.callbacks.History())
     searched, edges = hypermodel(embedding="T-LR"), []
     for bins, y in ((4, Y), (4, Y), (5, Y), (4, Y[::-1])):
         hp = narrow()

@@ -172,7 +172,7 @@ def test_given_edges_leave_no_bins_to_search():
 
 def test_a_metric_is_known_by_its_settings():
     first, again, other = (
-        NumEmbedHyperModel(3, task="binary", metric=keras.metrics.AUC(curve=curve)).describe()
+        NumEmbedHyperModel(3, task="binary", metric=keras.metrics.AUC(curve=curve))._describe()
         for curve in ("ROC", "ROC", "PR")
     )
     assert first == again != other

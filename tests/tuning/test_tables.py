@@ -8,7 +8,7 @@ from keras_tuner.errors import FatalValueError
 from sklearn.metrics import accuracy_score, log_loss
 
 import keras_numembed as kne
-from tests.tables.shop import FRAME, NEW, NEW_PRICE, NEW_SOLD, PRICE, SOLD
+from tests.shop import FRAME, NEW, NEW_PRICE, NEW_SOLD, PRICE, SOLD
 from tests.tuning.searches import FIT, VALIDATION, X, Y, hypermodel, make_tuner
 
 

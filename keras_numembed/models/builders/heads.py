@@ -6,20 +6,21 @@ from typing import Any
 
 import keras
 
-from keras_numembed.arguments import TASKS, check_choice, check_int
+from keras_numembed.arguments import check_choice, check_int
 from keras_numembed.data.schema import Schema
 from keras_numembed.data.targets import Target
-from keras_numembed.layers.backbone import Signs
-from keras_numembed.layers.base import Tensor, dense
-from keras_numembed.layers.blocks.member_blend import MemberBlend
-from keras_numembed.layers.blocks.member_mean import MemberMean
-from keras_numembed.layers.blocks.monotone_dense import MonotoneDense
-from keras_numembed.layers.blocks.readout import LEVELS, Readout
-from keras_numembed.layers.blocks.target_link import TargetLink
+from keras_numembed.layers.base.layer import Tensor, dense
 from keras_numembed.layers.nlinear import NLinear
-from keras_numembed.layers.output import Output
-from keras_numembed.layers.target_scaling import TargetScaling
 from keras_numembed.models.losses import DEFAULT_LOSS, LOSSES, check_power
+from keras_numembed.models.tasks import decide_task
+from keras_numembed.tabular.backbones.backbone import Signs
+from keras_numembed.tabular.backbones.monotone_dense import MonotoneDense
+from keras_numembed.tabular.heads.member_blend import MemberBlend
+from keras_numembed.tabular.heads.member_mean import MemberMean
+from keras_numembed.tabular.heads.output import Output
+from keras_numembed.tabular.heads.readout import LEVELS, Readout
+from keras_numembed.tabular.heads.target_link import TargetLink
+from keras_numembed.tabular.target_scaling import TargetScaling
 
 
 def add_head(
@@ -90,8 +91,8 @@ def read_outputs(
     for name in names:
         own = {key: one.get(name) if key in mappings else one for key, one in given.items()}
         target = targets.get(name)
-        has_classes = (own["task"] or (target and target.task)) not in (None, "regression")
-        if len(names) > 1 and "loss" not in mappings and has_classes:
+        task = decide_task(Output(shape=(), target=target), own["task"])
+        if len(names) > 1 and "loss" not in mappings and task not in (None, "regression"):
             own["loss"] = None  # One loss for several outputs is for those that are numbers.
         output, target = _read_output(target, **own)
         outputs.append(replace(output, name=name, is_in_dict=name is not None, tweedie_power=power))
@@ -102,9 +103,8 @@ def read_outputs(
 def _read_output(
     target: Target | None, task: Any, output_dim: Any, loss: Any
 ) -> tuple[Output, Target | None]:
-    check_choice("task", task, (*TASKS, None))
     check_choice("loss", loss, (*LOSSES, None))
-    task = task or ("regression" if loss or not target else target.task)
+    task = decide_task(Output(shape=(), target=target), task, loss=loss) or "regression"
     if loss and task != "regression":
         raise ValueError(f"loss={loss!r} is for regression. Received: task={task!r}")
     if target and target.task != task:

@@ -7,9 +7,9 @@ import keras
 
 from keras_numembed.arguments import check_rate
 from keras_numembed.data.schema import Schema
-from keras_numembed.layers.backbone import check_hidden_dims, hidden_layer
-from keras_numembed.layers.choices import DEFAULT_EMBEDDING, EmbeddingChoice, LayerChoice
 from keras_numembed.models.builders.scaffold import Scaffold, drop
+from keras_numembed.tabular.backbones.backbone import check_hidden_dims, hidden_layer
+from keras_numembed.tabular.features.choices import DEFAULT_EMBEDDING, EmbeddingChoice, LayerChoice
 
 
 def build_mlp(

@@ -7,9 +7,7 @@ import keras
 
 from keras_numembed.arguments import check_int
 from keras_numembed.data.schema import Schema
-from keras_numembed.layers.base import Tensor
-from keras_numembed.layers.blocks.batch_normalization import BatchNormalization
-from keras_numembed.layers.choices import DEFAULT_EMBEDDING, EmbeddingChoice, LayerChoice
+from keras_numembed.layers.base.layer import Tensor
 from keras_numembed.models.builders.scaffold import (
     Scaffold,
     check_depth,
@@ -17,6 +15,8 @@ from keras_numembed.models.builders.scaffold import (
     drop,
     linear,
 )
+from keras_numembed.tabular.backbones.batch_normalization import BatchNormalization
+from keras_numembed.tabular.features.choices import DEFAULT_EMBEDDING, EmbeddingChoice, LayerChoice
 
 
 def build_resnet(

@@ -6,16 +6,16 @@ from typing import Any
 import keras
 
 from keras_numembed.arguments import check_int, check_rate
-from keras_numembed.data.quantities import Quantity, Shift
+from keras_numembed.data.numeric_columns import NumericColumn, OffsetScale
 from keras_numembed.data.schema import Feature, Schema
-from keras_numembed.layers.backbone import Signs
-from keras_numembed.layers.base import Tensor, dense
-from keras_numembed.layers.blocks.categorical import check_cardinalities
-from keras_numembed.layers.choices import EmbeddingChoice, LayerChoice
-from keras_numembed.layers.flat_features import Layout, TableInputs
+from keras_numembed.layers.base.layer import Tensor, dense
 from keras_numembed.models.builders.heads import add_head, read_outputs
 from keras_numembed.models.outputs import pack
 from keras_numembed.models.table_model import TableModel
+from keras_numembed.tabular.backbones.backbone import Signs
+from keras_numembed.tabular.features.categorical import check_cardinalities
+from keras_numembed.tabular.features.choices import EmbeddingChoice, LayerChoice
+from keras_numembed.tabular.features.flat_features import Layout, TableInputs
 
 
 class Scaffold:
@@ -100,14 +100,13 @@ class Scaffold:
                     target_link=target_link,
                 )
             )
-        inputs = self.table.inputs
-        if len(inputs) == 1:
-            (inputs,) = inputs.values()
-        return TableModel(inputs, pack(self.outputs, tensors), name, schema=self.schema)
+        return TableModel(self.table.inputs, pack(self.outputs, tensors), name, schema=self.schema)
 
 
 def _by_position(position: int, cardinality: int) -> Feature:
-    return Feature(str(position), cardinality, Quantity(position, "number", Shift(), 0.0), False)
+    return Feature(
+        str(position), cardinality, NumericColumn(position, "number", OffsetScale(), 0.0), False
+    )
 
 
 def linear(x: Tensor, units: int, **kwargs: Any) -> Tensor:

@@ -7,9 +7,9 @@ import keras
 
 from keras_numembed.arguments import check_choice, check_int
 from keras_numembed.data.schema import Schema
-from keras_numembed.layers.backbone import MAX_MEMBERS, member_layers
-from keras_numembed.layers.choices import DEFAULT_EMBEDDING, EmbeddingChoice, LayerChoice
 from keras_numembed.models.builders.scaffold import Scaffold, check_depth
+from keras_numembed.tabular.backbones.backbone import MAX_MEMBERS, member_layers
+from keras_numembed.tabular.features.choices import DEFAULT_EMBEDDING, EmbeddingChoice, LayerChoice
 
 
 def build_tabm(
@@ -38,9 +38,8 @@ def build_tabm(
     """Builds an uncompiled TabM: many MLPs that share nearly all their weights.
 
     Each member multiplies the flattened features by its own vector, runs the shared MLP and has
-    its own head. The model gives the members' mean. Under `train` every member learns from every
-    row, by its own loss. Under plain `fit` each row trains one member, drawn at random. The
-    other arguments, the input and the output are as in `build_mlp`.
+    its own head. The model gives the members' mean. Every member learns from every row, by its own
+    loss. The other arguments, the input and the output are as in `build_mlp`.
 
     Args:
         variant: `"mini"`, or `"full"`, in which each member also has its own scales and bias in

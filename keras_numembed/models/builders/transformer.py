@@ -7,17 +7,8 @@ import keras
 
 from keras_numembed.arguments import check_int
 from keras_numembed.data.schema import Schema
-from keras_numembed.layers.base import FanUniform, Tensor
-from keras_numembed.layers.bin_encoding import BinEncoding
-from keras_numembed.layers.blocks.categorical_embedding import CategoricalEmbedding
-from keras_numembed.layers.blocks.class_token import ClassToken
-from keras_numembed.layers.blocks.reglu import ReGLU
-from keras_numembed.layers.choices import (
-    DEFAULT_EMBEDDING,
-    EmbeddingChoice,
-    LayerChoice,
-    make_embedding,
-)
+from keras_numembed.layers.base.bin_encoding import BinEncoding
+from keras_numembed.layers.base.layer import FanUniform, Tensor
 from keras_numembed.layers.kinds import options_of
 from keras_numembed.layers.numerical_embedding import NumericalEmbedding
 from keras_numembed.layers.periodic import Periodic
@@ -27,6 +18,15 @@ from keras_numembed.models.builders.scaffold import (
     check_rates,
     drop,
     linear,
+)
+from keras_numembed.tabular.backbones.class_token import ClassToken
+from keras_numembed.tabular.backbones.reglu import ReGLU
+from keras_numembed.tabular.features.categorical_embedding import CategoricalEmbedding
+from keras_numembed.tabular.features.choices import (
+    DEFAULT_EMBEDDING,
+    EmbeddingChoice,
+    LayerChoice,
+    make_embedding,
 )
 
 _DEFAULT_WIDTH = 192
@@ -129,7 +129,7 @@ def _tokens(
 ) -> Tensor:
     width = _DEFAULT_WIDTH if embedding_dim is None else check_int("embedding_dim", embedding_dim)
     parts = []
-    if "numerical" in scaffold.table.inputs:
+    if scaffold.table.numerical:
 
         def make(choice: LayerChoice, **kwargs: Any) -> Any:
             check_token_embedding(choice)
@@ -146,7 +146,7 @@ def _tokens(
         lookup = CategoricalEmbedding(
             scaffold.table.cardinalities, embedding_dim=width, name="categories"
         )
-        parts.append(lookup(scaffold.table.inputs["categorical"]))
+        parts.append(lookup(scaffold.table.codes))
     x = parts[0] if len(parts) == 1 else keras.layers.Concatenate(axis=1, name="tokens")(parts)
     return ClassToken(name="class_token")(x)
 

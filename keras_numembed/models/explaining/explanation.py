@@ -12,6 +12,7 @@ from keras_numembed.models.explaining.predictor import Predictor
 from keras_numembed.models.explaining.shapley import default_num_paths, shapley_values
 
 _TYPICAL_ROWS = 96
+_ROWS_FOR_IMPORTANCES = 256
 _MAX_BACKGROUND = 1000
 
 
@@ -83,6 +84,25 @@ def explain(
     if len(outputs) == 1:
         return Explanation(values[..., 0], base[:, 0], data, predictor.names, outputs[0])
     return Explanation(values, base, data, predictor.names, outputs)
+
+
+def feature_importances(model: Any) -> np.ndarray:
+    """Returns each column's share of the mean absolute Shapley value, over made-up typical rows.
+
+    The shares sum to 1, and are equal for a model whose prediction never moves.
+
+    Args:
+        model: A fitted estimator, or a Keras model with a schema and no other input.
+    """
+    predictor = Predictor(model)
+    if (rows := predictor.typical_rows(_ROWS_FOR_IMPORTANCES)) is None:
+        raise ValueError(
+            "This model has no summary of the training rows for each of its inputs. Use "
+            "`explain(model, x, background=x)`."
+        )
+    paths = default_num_paths(len(predictor.names)) // 2
+    sizes = importances(shapley_values(predictor, rows, rows, paths, verbose=0)[0])
+    return sizes / sizes.sum() if sizes.any() else np.full(len(sizes), 1 / len(sizes))
 
 
 def importances(values: np.ndarray) -> np.ndarray:

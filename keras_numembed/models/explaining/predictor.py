@@ -11,12 +11,11 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from keras_numembed.data.categories import Vocabulary
-from keras_numembed.data.quantities import Quantity
+from keras_numembed.data.numeric_columns import NumericColumn
 from keras_numembed.data.rows import Rows, flatten
-from keras_numembed.data.tables import Column
+from keras_numembed.data.schema import typical_rows
+from keras_numembed.data.tables import Column, read_known_columns
 from keras_numembed.internals import sublayers
-from keras_numembed.layers.output import Output
-from keras_numembed.layers.table_layer import TableLayer
 from keras_numembed.models.inputs import (
     given_table,
     is_dataset,
@@ -25,14 +24,16 @@ from keras_numembed.models.inputs import (
     symbolic_inputs,
 )
 from keras_numembed.models.outputs import (
-    describe_outputs,
+    compiled_outputs,
     output_structure,
-    task_of,
     unpack,
-    with_compiled_link,
 )
+from keras_numembed.models.prediction import run_graph
 from keras_numembed.models.table_model import TableModel
+from keras_numembed.models.tasks import decide_task
 from keras_numembed.models.wrapping import as_graph, plan_wrapping
+from keras_numembed.tabular.heads.output import Output
+from keras_numembed.tabular.table_layer import TableLayer
 
 SEVERAL_VALUES = "…"
 """Stands for an input such as an image, among a row's cells."""
@@ -53,7 +54,10 @@ class Predictor:
     def __init__(self, source: Any, table: Any = None) -> None:
         self.model = _as_table_model(source, table)
         self.schema = self.model.schema
-        self.outputs = [self._with_task(output) for output in describe_outputs(self.model)]
+        self.outputs = [
+            replace(output, task=decide_task(output) or "regression")
+            for output in compiled_outputs(self.model)
+        ]
         self.labels = [label for output in self.outputs for label in self._labels(output)]
         self.names: list[str] = list(map(str, self.schema.names)) if self.schema else []
         self.owners = [self._add_columns(*pair) for pair in named_inputs(self.model).items()]
@@ -75,12 +79,7 @@ class Predictor:
         """Returns rows made up from the schema's summaries, if those cover every input."""
         if not (self.schema and self.schema.summaries) or len(self.names) > len(self.schema.names):
             return None
-        x = self.schema.typical_rows(count)
-        parts = [
-            x[:, self._features_of(name)].astype(tensor.dtype)
-            for name, tensor in named_inputs(self.model).items()
-        ]
-        return Rows(parts)
+        return Rows([typical_rows(self.schema, count)])
 
     def cells(self, table: Any, rows: Rows) -> np.ndarray:
         """Returns (rows, columns) values for people to read: floats, or objects if need be."""
@@ -89,7 +88,7 @@ class Predictor:
             if part.size == len(part) * len(owners):
                 cells[:, owners] = part.reshape(len(part), -1)
         if self.schema:
-            columns = self.schema.match(given_table(self.model, table))
+            columns = read_known_columns(given_table(self.model, table), self.schema.names)
             for index, pair in enumerate(zip(self.schema.columns, columns, strict=True)):
                 cells[:, index] = _readable(*pair)
         are_numbers = all(isinstance(cell, int | float) for cell in cells[0])
@@ -126,23 +125,13 @@ class Predictor:
 
     def _predict(self, rows: Rows) -> list[np.ndarray]:
         x = keras.tree.pack_sequence_as(symbolic_inputs(self.model), rows.x)
-        predicted = unpack(self.outputs, self.model.decode(self.model.run_rows(Rows(x))))
+        predicted = unpack(self.outputs, self.model.decode(run_graph(self.model, Rows(x))))
         return [np.asarray(one, np.float64).reshape(len(rows), -1) for one in predicted]
-
-    def _features_of(self, input_name: str) -> list[int]:
-        """Returns the positions of the schema's features that one input takes."""
-        takes_codes = input_name == "categorical"
-        return [
-            position
-            for position, feature in enumerate(self.schema.features)
-            if self.model.table_input or bool(feature.cardinality) == takes_codes
-        ]
 
     def _add_columns(self, name: str, tensor: Any) -> np.ndarray:
         """Returns the column that each of an input's features belongs to, naming any new ones."""
-        if name in self.model.table_inputs():
-            owners = np.cumsum([not feature.is_cycle for feature in self.schema.features]) - 1
-            return owners[self._features_of(name)]
+        if name == self.model.table_input:
+            return np.cumsum([not feature.is_cycle for feature in self.schema.features]) - 1
         first = len(self.names)
         if self.schema or len(tensor.shape) != 2 or tensor.dtype == "string":
             self.names.append(name)
@@ -151,20 +140,12 @@ class Predictor:
             self.names += [f"{prefix} {position}" for position in range(tensor.shape[1])]
         return np.arange(first, len(self.names))
 
-    def _with_task(self, output: Output) -> Output:
-        target = self.schema.targets.get(output.name) if self.schema else None
-        task = target.task if target else task_of(output)
-        if task in ("binary", "multiclass") and output.link != "sigmoid":
-            task = "multiclass" if output.units > 1 else "binary"
-        return replace(with_compiled_link(self.model, output), task=task or "regression")
-
     def _labels(self, output: Output) -> list[str]:
-        target = self.schema.targets.get(output.name) if self.schema else None
         count = 1 if output.has_quantiles else int(np.prod(output.shape))
         if output.task == "regression":
             name = output.name or "prediction"
             return [name] if count == 1 else [f"{name} {position}" for position in range(count)]
-        classes = list(target.classes if target else range(max(count, 2)))
+        classes = list(output.target.classes if output.target else range(max(count, 2)))
         if count == 1 or (count == 2 and output.task == "multiclass"):
             classes = classes[-1:]
         return [f"{output.name or 'y'} = {label}" for label in classes]
@@ -203,7 +184,7 @@ def _natural(output: Output, values: np.ndarray) -> np.ndarray:
     return softmax(values, 1) if output.task == "multiclass" and output.units > 2 else expit(values)
 
 
-def _readable(encoding: Quantity | Vocabulary, column: Column) -> np.ndarray:
+def _readable(encoding: NumericColumn | Vocabulary, column: Column) -> np.ndarray:
     if isinstance(encoding, Vocabulary) or encoding.kind == "empty":
         cells = column.to_series().astype(object)
         return cells.where(cells.notna() & (cells != ""), None).to_numpy()

@@ -5,12 +5,12 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from keras_numembed.models.export.plan import Plan
+from keras_numembed.models.export.plan import ExportPlan
 from keras_numembed.models.export.routes import check_raw_route, exporter_options
 
 
 def export_raw(
-    plan: Plan, path: str | os.PathLike[str], format: str, verbose: Any = None, **options: Any
+    plan: ExportPlan, path: str | os.PathLike[str], format: str, verbose: Any = None, **options: Any
 ) -> None:
     """Has Keras export the graph, and puts the schema before it and the decoding after it."""
     check_raw_route(plan.model, format)

@@ -9,13 +9,13 @@ import numpy as np
 from keras_numembed.data.categories import UNKNOWN
 from keras_numembed.extras import require
 from keras_numembed.files import write_atomically
-from keras_numembed.models.export.plan import Plan
+from keras_numembed.models.export.plan import ExportPlan
 
 onnx = require("onnx", "Export to ONNX", "export")
 _ML = "ai.onnx.ml"
 
 
-def write(inner: str, path: str, plan: Plan) -> None:
+def write(inner: str, path: str, plan: ExportPlan) -> None:
     """Adds nodes before and after those of the file at `inner`."""
     ops = _Ops()
     model = onnx.compose.add_prefix(onnx.load(inner), ops.prefix)
@@ -27,14 +27,14 @@ def write(inner: str, path: str, plan: Plan) -> None:
     ops.nodes.extend(graph.node)
 
     outputs: list[Any] = []
-    for output, ending, old in zip(plan.outputs, plan.endings, graph.output, strict=True):
+    for output, decoding, old in zip(plan.outputs, plan.decodings, graph.output, strict=True):
         name = output.name or "output"
         while name in {one.name for one in (*inputs, *outputs)}:
             name += "_"
-        value = ending.apply(ops.cast(_Value(ops, old.name), "float32"), ops)
+        value = decoding.apply(ops.cast(_Value(ops, old.name), "float32"), ops)
         ops.nodes.append(helper.make_node("Identity", [value.name], [name]))
-        shape = ["batch"] if ending.is_flat else ["batch", *[None] * len(output.shape)]
-        outputs.append(_info(name, "float32" if ending.scale is None else "float64", shape))
+        shape = ["batch"] if decoding.is_flat else ["batch", *[None] * len(output.shape)]
+        outputs.append(_info(name, "float32" if decoding.scale is None else "float64", shape))
 
     weights = [*graph.initializer, *ops.constants]
     graph.CopyFrom(helper.make_graph(ops.nodes, "keras_numembed", inputs, outputs, weights))
@@ -78,7 +78,8 @@ class _Ops:
         return self.node("Concat", *standing, axis=1)
 
     def mix(self, x: "_Value", matrix: np.ndarray) -> "_Value":
-        products = self.node("Unsqueeze", x, np.array([2], np.int64)) * matrix
+        """A GPU would round a matrix product to three digits."""
+        products = self.node("Unsqueeze", x, np.array([2], np.int64)) * matrix.astype(np.float32)
         return self.node("ReduceSum", products, np.array([1], np.int64), keepdims=0)
 
     def flatten(self, x: "_Value") -> "_Value":

@@ -14,10 +14,12 @@ import numpy as np
 
 from keras_numembed.data.categories import Vocabulary
 from keras_numembed.data.cells import MISSING_TEXT
-from keras_numembed.data.quantities import Quantity
-from keras_numembed.layers.output import Output
+from keras_numembed.data.numeric_columns import NumericColumn
+from keras_numembed.models.decoding import Decoding, decoding_of
 from keras_numembed.models.inputs import named_inputs
-from keras_numembed.models.outputs import describe_outputs, task_of, unpack, with_compiled_link
+from keras_numembed.models.outputs import compiled_outputs, unpack
+from keras_numembed.models.tasks import decide_task
+from keras_numembed.tabular.heads.output import Output
 
 DESCRIPTION_VERSION = 1
 _TIME_UNITS = {"date": "seconds since 1970-01-01 UTC", "duration": "seconds"}
@@ -30,28 +32,11 @@ class Input(NamedTuple):
     dtype: str
     shape: tuple[int | None, ...] = ()
     """Without the batch axis."""
-    column: Quantity | Vocabulary | None = None
-
-
-class Ending(NamedTuple):
-    """From one of the graph's outputs to a prediction: `(x @ matrix) * scale + offset`."""
-
-    matrix: np.ndarray | None = None
-    scale: Any = None
-    offset: Any = None
-    is_flat: bool = False
-
-    def apply(self, x: Any, ops: Any) -> Any:
-        """Returns the prediction, in float64 if there is a scale."""
-        if self.matrix is not None:  # A GPU would round a matrix product to three digits.
-            x = ops.mix(x, self.matrix.astype(np.float32))
-        if self.scale is not None:
-            x = ops.cast(x, "float64") * self.scale + self.offset
-        return ops.flatten(x) if self.is_flat else x
+    column: NumericColumn | Vocabulary | None = None
 
 
 @dataclass(frozen=True)
-class Plan:
+class ExportPlan:
     """One file's contents.
 
     Attributes:
@@ -62,43 +47,37 @@ class Plan:
     model: Any
     inputs: list[Input]
     outputs: list[Output]
-    endings: list[Ending]
+    decodings: list[Decoding]
     levels: Any
 
     @classmethod
-    def of(cls, model: Any, levels: Any, ending: Ending | None = None) -> "Plan":
-        """Plans what `predict` or `predict_quantiles` does, or else an estimator's `ending`."""
-        outputs = [with_compiled_link(model, output) for output in describe_outputs(model)]
-        endings = [
-            ending or (Ending(*output.readout.decoding(levels)) if output.readout else Ending())
-            for output in outputs
-        ]
+    def of(cls, model: Any, levels: Any, as_estimator: bool) -> "ExportPlan":
+        """Plans what `predict` or `predict_quantiles` does."""
+        outputs = compiled_outputs(model)
+        decodings = [decoding_of(output, levels, as_estimator) for output in outputs]
         inputs = [
             Input(str(one.name), "string" if one.kind == "category" else "float64", column=one)
             for one in (model.schema.columns if model.schema else ())
         ]
         for name, tensor in named_inputs(model).items():
-            if name not in model.table_inputs():
+            if name != model.table_input:
                 inputs.append(Input(name, tensor.dtype, tensor.shape[1:]))
-        return cls(model, inputs, outputs, endings, levels)
+        return cls(model, inputs, outputs, decodings, levels)
 
     def feed(self, values: Sequence[Any], ops: Any) -> list[Any]:
         """Returns the graph's inputs for the file's, as `read_inputs` does for a table."""
-        fed: dict[str, Any] = {}
-        features: dict[str, list[Any]] = {name: [] for name in self.model.table_inputs()}
-        tensors = named_inputs(self.model)
+        fed, features = {}, []
         for own, value in zip(self.inputs, values, strict=True):
             if own.column is None:
                 fed[own.name] = value
-                continue
-            if isinstance(own.column, Vocabulary):
-                encoded = [ops.lookup(value, own.column.text_codes())]
+            elif isinstance(own.column, Vocabulary):
+                features.append(ops.lookup(value, own.column.text_codes()))
             else:
-                encoded = own.column.compute(value, ops)
-            for feature, count in zip(encoded, own.column.features.values(), strict=True):
-                name = self.model.table_input or ("categorical" if count else "numerical")
-                features[name].append(ops.cast(feature, tensors[name].dtype))
-        fed |= {name: ops.stack(columns) for name, columns in features.items()}
+                features += own.column.compute(value, ops)
+        tensors = named_inputs(self.model)
+        if features:
+            dtype = tensors[self.model.table_input].dtype
+            fed[self.model.table_input] = ops.stack([ops.cast(one, dtype) for one in features])
         return [fed[name] for name in tensors]
 
     def describe(self, input_names: Sequence[str], output_names: Sequence[str]) -> str:
@@ -107,18 +86,17 @@ class Plan:
             "format_version": DESCRIPTION_VERSION,
             "missing_texts": sorted(MISSING_TEXT),
             "inputs": list(map(_describe_input, input_names, self.inputs)),
-            "outputs": list(map(self._describe_output, output_names, self.outputs, self.endings)),
+            "outputs": list(map(self._describe_output, output_names, self.outputs, self.decodings)),
         }
         return json.dumps(description, default=str)
 
-    def _describe_output(self, name: str, output: Output, ending: Ending) -> dict[str, Any]:
-        target = self.model.schema.targets.get(output.name) if self.model.schema else None
-        description = {"name": name, "task": target.task if target else task_of(output)}
+    def _describe_output(self, name: str, output: Output, decoding: Decoding) -> dict[str, Any]:
+        target, description = output.target, {"name": name, "task": decide_task(output)}
         if output.has_quantiles and self.levels is not None:
             return {**description, "quantile_levels": np.ravel(self.levels).tolist()}
         if not target or not target.classes:
             return description
-        width = output.units if ending.matrix is None else ending.matrix.shape[1]
+        width = output.units if decoding.matrix is None else decoding.matrix.shape[1]
         return {
             **description,
             "classes": target.classes,

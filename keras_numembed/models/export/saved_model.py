@@ -10,7 +10,7 @@ from typing import Any
 import tensorflow as tf
 
 from keras_numembed.data.categories import UNKNOWN
-from keras_numembed.models.export.plan import Plan
+from keras_numembed.models.export.plan import ExportPlan
 
 
 def plain_name(name: Any) -> str:
@@ -28,7 +28,7 @@ def plain_name(name: Any) -> str:
     return text if text[:1].isalpha() else f"x{text}"
 
 
-def names_in_file(plan: Plan) -> tuple[list[str], list[str]]:
+def names_in_file(plan: ExportPlan) -> tuple[list[str], list[str]]:
     """Returns the names of the file's inputs and of its outputs."""
     inputs = _distinct_names("columns", [one.name for one in plan.inputs])
     return inputs, _distinct_names("outputs", [one.name or "output_0" for one in plan.outputs])
@@ -45,7 +45,7 @@ def _distinct_names(subject: str, names: Sequence[str]) -> list[str]:
     return list(map(plain_name, names))
 
 
-def write(inner: str, path: str, plan: Plan) -> None:
+def write(inner: str, path: str, plan: ExportPlan) -> None:
     """Wraps the SavedModel at `inner`."""
     module, ops = tf.Module(), _Ops()
     module.graph = tf.saved_model.load(inner)
@@ -59,7 +59,7 @@ def write(inner: str, path: str, plan: Plan) -> None:
     def predict(*values: Any) -> list[Any]:
         x = plan.feed(values, ops)
         outputs = tf.nest.flatten(module.graph.serve(x if len(x) > 1 else x[0]))
-        return [one.apply(y, ops) for one, y in zip(plan.endings, outputs, strict=True)]
+        return [one.apply(y, ops) for one, y in zip(plan.decodings, outputs, strict=True)]
 
     @tf.function(input_signature=[specs], autograph=False)
     def serve(columns: dict[str, Any]) -> Any:
@@ -95,7 +95,8 @@ class _Ops:
         return tf.stack(columns, axis=1)
 
     def mix(self, x: Any, matrix: Any) -> Any:
-        return tf.reduce_sum(x[:, :, None] * matrix, axis=1)
+        """A GPU would round a matrix product to three digits."""
+        return tf.reduce_sum(x[:, :, None] * matrix.astype("float32"), axis=1)
 
     def flatten(self, x: Any) -> Any:
         return tf.reshape(x, [-1])

@@ -1,0 +1,1 @@
+"""The base classes and the arithmetic that the layers share."""

@@ -1,1 +1,0 @@
-"""The layers inside the builders' models."""

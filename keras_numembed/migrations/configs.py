@@ -1,0 +1,82 @@
+"""From the JSON that earlier releases stored to today's. No function changes its argument."""
+
+from collections.abc import Mapping
+from typing import Any
+
+Config = dict[str, Any]
+
+
+def upgrade_schema(config: Config) -> Config:
+    """Format 1, of 0.2.0, had no summaries of the columns."""
+    if config["format_version"] != 1:
+        return config
+    return {**config, "format_version": 2, "summaries": [], "has_text_names": True}
+
+
+def schema_in_format_1(config: Config) -> Config:
+    """Returns what a search's folder has a hash of. It is all that decides a model."""
+    return {"format_version": 1} | {key: config[key] for key in ("columns", "outputs", "num_rows")}
+
+
+def upgrade_target_scaling(config: Mapping[str, Any]) -> Config:
+    """Up to 0.3.0 it did not know the loss, and up to 0.2.0 it had no link."""
+    return {"link": "identity", "error": None, "common": None, **config}
+
+
+def upgrade_tabm(config: Mapping[str, Any]) -> Config:
+    """In 0.3.0, only its `layout` could hold a monotone rule, and it could not be quantized."""
+    return {"signs": None, "quantized_blocks": {}, **config}
+
+
+def upgrade_manifest(stored: Config, parts: Mapping[str, Any]) -> Config:
+    """The recipe's space of 0.2.0 lacked `dropout_blocks`. Its trials had the default."""
+    added = parts.get("space", {}).get("dropout_blocks")
+    if added is None or "space" not in stored:
+        return stored
+    return stored | {"space": {"dropout_blocks": added, **stored["space"]}}
+
+
+def upgrade_table_model(config: Config, schema: Any) -> Config:
+    """Up to 0.3.0, a builder's model with a schema had one input for numbers and one for codes.
+
+    Each becomes a layer of the same name that picks its columns from one array. Those layers have
+    no weights, so the weights and the optimizer's state keep their order.
+    """
+    if "format_version" in config:
+        return config
+    config = {"format_version": 2, "table_input": None, "column_names": None, **config}
+    if schema is None or config["table_input"] is not None:
+        return config
+    shape = [None, schema.num_features]
+    tensor = {"shape": shape, "dtype": "float32", "keras_history": ["table", 0, 0]}
+    call = {"args": [{"class_name": "__keras_tensor__", "config": tensor}], "kwargs": {}}
+
+    def picking(old_input: Config) -> Config:
+        takes_codes = old_input["config"]["dtype"] == "int32"
+        kind = "CategoryCodes" if takes_codes else "Selection"
+        features = enumerate(schema.features)
+        positions = [index for index, one in features if bool(one.cardinality) == takes_codes]
+        return {
+            "module": "keras_numembed.tabular.features.selection",
+            "class_name": kind,
+            "registered_name": f"keras_numembed>{kind}",
+            "name": old_input["name"],
+            "config": {"name": old_input["name"], "positions": positions},
+            "inbound_nodes": [call],
+        }
+
+    table = {
+        "module": "keras.layers",
+        "class_name": "InputLayer",
+        "name": "table",
+        "config": {"name": "table", "batch_shape": shape, "dtype": "float32"},
+        "inbound_nodes": [],
+    }
+    layers = [
+        picking(one) if one["class_name"] == "InputLayer" else one for one in config["layers"]
+    ]
+    return config | {
+        "layers": [table, *layers],
+        "input_layers": ["table", 0, 0],
+        "table_input": "table",
+    }

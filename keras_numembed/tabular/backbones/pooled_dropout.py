@@ -1,0 +1,56 @@
+"""Dropout that draws few random numbers."""
+
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from keras_numembed.arguments import check_rate
+from keras_numembed.layers.base.layer import BaseLayer, Shape, Tensor, register
+
+_POOL_SIZE = 64
+
+
+@register
+class PooledDropout(BaseLayer):
+    """Dropout in which each vector picks its mask from a pool of 64, drawn anew in each step.
+
+    Each vector's mask has the same distribution as in `keras.layers.Dropout`, so the expected
+    loss and gradient are the same. On a CPU, a mask for every row and member would cost a large
+    part of TabM's step.
+
+    Args:
+        rate: The share of the values to drop, or one for each member.
+
+    Shapes:
+        (..., width), or with several rates (rows, members, width), unchanged.
+    """
+
+    def __init__(self, rate: Any, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.rate = (
+            [check_rate("rate", one) for one in rate] if np.ndim(rate) else check_rate("rate", rate)
+        )
+        self.seed_generator = keras.random.SeedGenerator()
+
+    def call(self, inputs: Tensor, training: bool = False) -> Tensor:
+        if not training:
+            return inputs
+        seed = self.seed_generator
+        # Each member's rate has its own part of the pool, from the same draws.
+        rates = np.reshape(self.rate, (-1, 1, 1)).astype("float32")
+        draws = keras.random.uniform((_POOL_SIZE, inputs.shape[-1]), dtype="float32", seed=seed)
+        pool = ops.divide(ops.cast(ops.greater_equal(draws, rates), "float32"), 1 - rates)
+        pool = ops.cast(ops.reshape(pool, (-1, inputs.shape[-1])), inputs.dtype)
+        picks = keras.random.uniform(ops.shape(inputs)[:-1], dtype="float32", seed=seed)
+        starts = np.arange(len(rates), dtype="int32") * _POOL_SIZE
+        return inputs * ops.take(
+            pool, ops.add(ops.cast(picks * _POOL_SIZE, "int32"), starts), axis=0
+        )
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        return input_shape
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "rate": np.array(self.rate).tolist()}

@@ -1,0 +1,1 @@
+"""From a table's numbers and categories to vectors."""

@@ -1,0 +1,1 @@
+"""A model's last layers, and what its outputs mean."""

@@ -1,0 +1,1 @@
+"""Statistics of the target, and the layers that hold them."""
