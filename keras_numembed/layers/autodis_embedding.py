@@ -86,11 +86,3 @@ class AutoDisEmbedding(FeatureLayer):
         x = ops.expand_dims(x, -1) / self.temperature
         scores = ops.abs(x) * ops.where(x > 0, positive, negative)
         return per_feature_matmul(ops.softmax(scores), self.kernel)
-
-    def get_config(self) -> dict[str, Any]:
-        return {
-            **super().get_config(),
-            "embedding_dim": self.embedding_dim,
-            "num_meta_embeddings": self.num_meta_embeddings,
-            "temperature": self.temperature,
-        }

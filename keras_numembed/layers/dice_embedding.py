@@ -72,6 +72,3 @@ class DICEEmbedding(AdaptiveLayer):
         powers = ops.power(ops.abs(ops.sin(angle)), exponents)
         point = powers * ops.where(exponents < exponents[-1], ops.cos(angle), 1.0)
         return per_feature_matmul(point, self.rotation)
-
-    def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "embedding_dim": self.embedding_dim}

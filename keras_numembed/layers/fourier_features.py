@@ -57,10 +57,3 @@ class FourierFeatures(FeatureLayer):
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return (*input_shape[:-1], self.width)
-
-    def get_config(self) -> dict[str, Any]:
-        return {
-            **super().get_config(),
-            "num_frequencies": self.num_frequencies,
-            "frequency_std": self.frequency_std,
-        }

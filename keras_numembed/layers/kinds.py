@@ -87,6 +87,10 @@ def options_of(kind: str, encoding: str = DEFAULT_ENCODING) -> set[str]:
     return options
 
 
+OPTIONS = sorted(set().union(*(options_of(kind, one) for kind in KINDS for one in ENCODINGS)))
+"""Every option that some kind uses."""
+
+
 def refuse_unused(kind: str, given: Collection[str], encoding: str = DEFAULT_ENCODING) -> None:
     """Raises if the kind would ignore one of the given options."""
     used = options_of(kind, encoding)

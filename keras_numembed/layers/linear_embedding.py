@@ -81,11 +81,3 @@ class LinearEmbedding(FeatureLayer):
             return None
         slope = to_float64(signed(self.slope, self.non_negative))
         return LinearMap([], slope[:, None], to_float64(self.bias))
-
-    def get_config(self) -> dict[str, Any]:
-        return {
-            **super().get_config(),
-            "embedding_dim": self.embedding_dim,
-            "activation": keras.activations.serialize(self.activation),
-            "non_negative": self.non_negative,
-        }

@@ -5,7 +5,6 @@ from typing import Any
 import keras
 import numpy as np
 from keras import constraints, initializers
-from keras.saving import serialize_keras_object
 
 from keras_numembed.arguments import check_int
 from keras_numembed.layers.base.layer import (
@@ -119,19 +118,6 @@ class NLinear(BaseLayer):
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return (*input_shape[:-1], self.units)
-
-    def get_config(self) -> dict[str, Any]:
-        return {
-            **super().get_config(),
-            "units": self.units,
-            "activation": keras.activations.serialize(self.activation),
-            "use_bias": self.use_bias,
-            "non_negative": self.non_negative,
-            "kernel_initializer": serialize_keras_object(self.kernel_initializer),
-            "bias_initializer": serialize_keras_object(self.bias_initializer),
-            "kernel_constraint": serialize_keras_object(self.kernel_constraint),
-            "bias_constraint": serialize_keras_object(self.bias_constraint),
-        }
 
 
 def _each_feature(initializer: Any) -> Any:

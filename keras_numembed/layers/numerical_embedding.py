@@ -1,6 +1,5 @@
 """Any embedding by its name."""
 
-import json
 from collections.abc import Sequence
 from typing import Any
 
@@ -106,30 +105,11 @@ class NumericalEmbedding(StagedLayer):
         bias_regularizer: Any = None,
         **kwargs: Any,
     ) -> None:
+        arguments = dict(locals())
         super().__init__(allow_missing=allow_missing, **kwargs)
         self._set_regularizers(kernel_regularizer, bias_regularizer)
         self.kind, self.flatten, self.non_negative = kind, bool(flatten), bool(non_negative)
-        options: dict[str, Any] = {
-            "embedding_dim": embedding_dim,
-            "encoding": encoding,
-            "num_bins": num_bins,
-            "bin_edges": bin_edges,
-            "cap_ties": cap_ties,
-            "min_samples_leaf": min_samples_leaf,
-            "min_impurity_decrease": min_impurity_decrease,
-            "task": task,
-            "max_samples": max_samples,
-            "clip": clip,
-            "residual": residual,
-            "form": form,
-            "gamma": gamma,
-            "num_frequencies": num_frequencies,
-            "sigma": sigma,
-            "lite": lite,
-            "num_meta_embeddings": num_meta_embeddings,
-            "temperature": temperature,
-            "frequency_std": frequency_std,
-        }
+        options = {name: arguments[name] for name in kinds.OPTIONS}
         given = {name: value for name, value in options.items() if value is not None}
         if encoding == kinds.DEFAULT_ENCODING:
             del given["encoding"]
@@ -146,7 +126,6 @@ class NumericalEmbedding(StagedLayer):
             options["bin_edges"] = self.stages[0].bin_edges
         for name, value in options.items():
             setattr(self, name, value)
-        self._options = json.dumps(options, default=lambda value: value.tolist())
 
     @property
     def width(self) -> int:
@@ -236,15 +215,6 @@ class NumericalEmbedding(StagedLayer):
         if self.flatten and self.kind != "Fourier":
             return (*shape[:-2], shape[-2] and shape[-2] * self.width)
         return shape
-
-    def get_config(self) -> dict[str, Any]:
-        return {
-            **super().get_config(),
-            "kind": self.kind,
-            **json.loads(self._options),
-            "flatten": self.flatten,
-            "non_negative": self.non_negative,
-        }
 
     def _embed(self, x: Tensor) -> Tensor:
         x, missing = self._replace_missing(x, keep_infinite=self._bounds_input)

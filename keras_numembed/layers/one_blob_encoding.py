@@ -55,6 +55,3 @@ class OneBlobEncoding(StepEncoding):
         scale = ops.power(ops.maximum(counts, 1.0), self.gamma) / math.sqrt(2)
         cumulative = ops.erf(ops.subtract(self.edges, ops.expand_dims(x, -1)) * scale)
         return (cumulative[..., 1:] - cumulative[..., :-1]) * 0.5
-
-    def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "gamma": self.gamma}

@@ -79,11 +79,3 @@ class PBLDEmbedding(FeatureLayer):
         x = ops.expand_dims(x, -1)
         _, waves = sine_and_cosine(x * self.frequencies + self.phases / (2 * math.pi), 1.0)
         return ops.concatenate([per_feature_matmul(waves, self.kernel) + self.bias, x], axis=-1)
-
-    def get_config(self) -> dict[str, Any]:
-        return {
-            **super().get_config(),
-            "embedding_dim": self.embedding_dim,
-            "num_frequencies": self.num_frequencies,
-            "sigma": self.sigma,
-        }

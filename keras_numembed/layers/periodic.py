@@ -62,10 +62,3 @@ class Periodic(FeatureLayer):
     def _transform(self, x: Tensor) -> Tensor:
         frequencies = ops.expand_dims(self.frequencies, 1)
         return by_feature(lambda values: waves(values, frequencies), ops.expand_dims(x, -1))
-
-    def get_config(self) -> dict[str, Any]:
-        return {
-            **super().get_config(),
-            "num_frequencies": self.num_frequencies,
-            "sigma": self.sigma,
-        }

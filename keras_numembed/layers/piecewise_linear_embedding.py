@@ -158,17 +158,6 @@ class PiecewiseLinearEmbedding(BinnedLayer):
         )
         return start + ops.expand_dims(fraction, -1) * step
 
-    def get_config(self) -> dict[str, Any]:
-        return {
-            **super().get_config(),
-            "embedding_dim": self.embedding_dim,
-            "clip": self.clip,
-            "residual": self.residual,
-            "activation": keras.activations.serialize(self.activation),
-            "form": self.form,
-            "non_negative": self.non_negative,
-        }
-
 
 def _sum_of_earlier_rows(kernel: Tensor) -> Tensor:
     """A product with a triangle of ones is faster than `cumsum`, until the square outgrows it."""

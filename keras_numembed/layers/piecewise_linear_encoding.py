@@ -56,6 +56,3 @@ class PiecewiseLinearEncoding(BinEncoding):
 
     def _encode(self, x: Tensor) -> Tensor:
         return self._bins.fractions(x, self.clip)
-
-    def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "clip": self.clip}

@@ -66,10 +66,3 @@ class QuantileNormalization(RescalingLayer):
         low, high = (edge_table.pick(ends, index) for ends in (scores[:, :-1], scores[:, 1:]))
         # The minimum and maximum of LiteRT and ONNX Runtime do not pass NaN on.
         return ops.where(ops.isnan(x), x, low + fraction * (high - low))
-
-    def get_config(self) -> dict[str, Any]:
-        return {
-            **super().get_config(),
-            "num_quantiles": self.num_quantiles,
-            "max_samples": self.max_samples,
-        }

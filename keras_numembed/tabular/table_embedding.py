@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from keras import ops
-from keras.saving import serialize_keras_object
 
 from keras_numembed.arguments import check_int
 from keras_numembed.data.schema import Schema
@@ -124,15 +123,6 @@ class TableEmbedding(TableLayer):
         if self.flatten:
             return (*input_shape[:-1], self.schema.num_features * self.embedding_dim)
         return (*input_shape, self.embedding_dim)
-
-    def get_config(self) -> dict[str, Any]:
-        return {
-            **super().get_config(),
-            "embedding_dim": self.embedding_dim,
-            "embedding": serialize_keras_object(self.embedding),
-            "normalization": serialize_keras_object(self.normalization),
-            "flatten": self.flatten,
-        }
 
     @classmethod
     def from_config(cls, config: Mapping[str, Any]) -> "TableEmbedding":

@@ -103,7 +103,7 @@ class TableFeatures(TableLayer):
         self.trainable = kwargs.get("trainable", True)  # Reaches the new children.
         # As text, since Keras would take a given layer for one of this layer's own.
         self._embedding_config = json.dumps(_embedding_to_config(embedding))
-        self._constraints = tuple(table.constraints.items())
+        self.monotonic_cst = tuple(table.constraints.items())  # Each column's name and sign.
         self._is_layout_taken = False
 
     @property
@@ -120,7 +120,7 @@ class TableFeatures(TableLayer):
 
     @watchable
     def call(self, inputs: Tensor, training: bool = False) -> Tensor:
-        if self._constraints and self._is_adapted_alone and not self._is_layout_taken:
+        if self.monotonic_cst and self._is_adapted_alone and not self._is_layout_taken:
             raise ValueError(
                 "No layer behind `TableFeatures` knows of its `monotonic_cst`. Adapt the whole "
                 "model, with `keras_numembed.adapt(model, x, y)`, which tells `TabM` of it."
@@ -139,18 +139,10 @@ class TableFeatures(TableLayer):
             )
         return input_shape[0], self.width
 
-    def get_config(self) -> dict[str, Any]:
-        return {
-            **super().get_config(),
-            "embedding": json.loads(self._embedding_config),
-            "num_bins": self.num_bins,
-            "sigma": self.sigma,
-            "fine_sigma": self.fine_sigma,
-            "linear_term": self.linear_term,
-            "target_encoding": self.target_encoding,
-            "relevance": self.relevance,
-            "monotonic_cst": [list(pair) for pair in self._constraints],
-        }
+    def _argument_as_json(self, name: str) -> Any:
+        if name == "embedding":
+            return json.loads(self._embedding_config)
+        return super()._argument_as_json(name)
 
     @classmethod
     def from_config(cls, config: Mapping[str, Any]) -> "TableFeatures":

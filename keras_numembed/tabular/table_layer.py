@@ -149,5 +149,5 @@ class TableLayer(FeatureLayer):
                 f"Received: {dtype}"
             )
 
-    def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "schema": self.schema.get_config()}
+    def _argument_as_json(self, name: str) -> Any:
+        return self.schema.get_config() if name == "schema" else super()._argument_as_json(name)

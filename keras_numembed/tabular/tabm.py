@@ -9,7 +9,7 @@ from keras import ops
 
 from keras_numembed.arguments import check_int, check_rate
 from keras_numembed.layers.base.interception import watchable
-from keras_numembed.layers.base.layer import Shape, Tensor, default_dtype_policy, register
+from keras_numembed.layers.base.layer import Shape, Tensor, default_dtype_policy, register, to_json
 from keras_numembed.layers.nlinear import NLinear
 from keras_numembed.migrations.configs import upgrade_tabm
 from keras_numembed.tabular.backbones import backbone, kernel_signs, members
@@ -182,19 +182,9 @@ class TabM(OutputLayer):
         return keras.KerasTensor(self.compute_output_shape(inputs.shape), "float32")
 
     def get_config(self) -> dict[str, Any]:
-        layout = self.layout and [part and list(part) for part in self.layout]
         quantized = [layer for layer in getattr(self, "blocks", ()) if layer.quantization_mode]
-        return {
-            **super().get_config(),
-            "units": self.units,
-            "activation": keras.activations.serialize(self.activation),
-            "num_members": self.num_members,
-            "hidden_dims": list(self.hidden_dims),
-            "dropout": list(self.dropout) if isinstance(self.dropout, Sequence) else self.dropout,
-            "dropout_blocks": self.dropout_blocks,
-            "layout": layout,
-            "label_smoothing": self.label_smoothing,
-            "signs": self.signs and list(self.signs),
+        return super().get_config() | {
+            "signs": to_json(self.signs),
             "quantized_blocks": {layer.name: layer.dtype_policy.name for layer in quantized},
         }
 

@@ -139,7 +139,7 @@ class TargetScaling(MomentLayer, TargetLayer):
         return ops.where(top > 0, curved, linear)
 
     def get_config(self) -> dict[str, Any]:
-        own = {"link": self.link, "error": self._find_error(), "common": self.common_deviation}
+        own = {"error": self._find_error(), "common": self.common_deviation}
         return super().get_config() | own
 
     @classmethod

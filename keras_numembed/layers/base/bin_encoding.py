@@ -42,9 +42,6 @@ class BinEncoding(BinnedLayer):
             return (*input_shape, self.num_bins)
         return (*input_shape[:-1], input_shape[-1] and input_shape[-1] * self.num_bins)
 
-    def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "flatten": self.flatten}
-
 
 class StepEncoding(BinEncoding):
     """Halves the bin of a feature that `adapt` finds only one for, so that 0 and 1 differ."""

@@ -88,10 +88,8 @@ class BinnedLayer(AdaptiveLayer):
         return self._bins.lower[:, 0]
 
     def get_config(self) -> dict[str, Any]:
-        config = {**super().get_config(), **self._bin_options(), "bin_edges": None}
-        if self.bin_edges is not None:
-            config.update(num_bins=None, bin_edges=[edges.tolist() for edges in self.bin_edges])
-        return config
+        config = super().get_config() | self._bin_options()
+        return config if self.bin_edges is None else config | {"num_bins": None}
 
     def _bin_options(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in BIN_OPTIONS}

@@ -1,6 +1,7 @@
 """What the package's layers share: float32 input, a fixed feature count and masks."""
 
 import contextlib
+import inspect
 import random
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
@@ -94,6 +95,15 @@ def to_float64(variable: Any) -> np.ndarray:
     return ops.convert_to_numpy(ops.convert_to_tensor(variable)).astype(np.float64)
 
 
+def to_json(value: Any) -> Any:
+    """Returns a list for any sequence, and a config for a layer or another Keras object."""
+    if isinstance(value, np.ndarray):
+        return value.tolist()
+    if isinstance(value, list | tuple):
+        return list(map(to_json, value))
+    return serialize_keras_object(value)
+
+
 def deserialize(value: Any) -> Any:
     """Returns the layer for a config. A layer or a name stays."""
     return keras.layers.deserialize(value) if isinstance(value, dict) else value
@@ -128,7 +138,11 @@ class Piece(NamedTuple):
 
 
 class BaseLayer(keras.layers.Layer):
-    """A layer that passes masks on, as `Dense` does, and may take regularizers."""
+    """A layer that passes masks on, as `Dense` does, and may take regularizers.
+
+    A subclass keeps each argument of its constructor in the attribute of that name. That is all
+    that saving needs.
+    """
 
     kernel_regularizer: Any = None
     bias_regularizer: Any = None
@@ -150,14 +164,17 @@ class BaseLayer(keras.layers.Layer):
         super().add_loss(ops.cast(loss, self.variable_dtype))
 
     def get_config(self) -> dict[str, Any]:
-        given = {
-            "kernel_regularizer": self.kernel_regularizer,
-            "bias_regularizer": self.bias_regularizer,
-            "activity_regularizer": self.activity_regularizer,
-        }
-        return super().get_config() | {
-            key: serialize_keras_object(one) for key, one in given.items() if one
-        }
+        # A user's subclass adds its own arguments, as it would to any Keras layer's.
+        ours = next(
+            one for one in type(self).__mro__ if one.__module__.startswith("keras_numembed")
+        )
+        arguments = list(inspect.signature(ours.__init__).parameters)[1:]  # type: ignore[misc]
+        names = [name for name in (*arguments, "activity_regularizer") if name != "kwargs"]
+        return super().get_config() | {name: self._argument_as_json(name) for name in names}
+
+    def _argument_as_json(self, name: str) -> Any:
+        value = getattr(self, name)
+        return keras.activations.serialize(value) if name == "activation" else to_json(value)
 
 
 class FeatureLayer(BaseLayer):

@@ -51,6 +51,3 @@ class StagedLayer(FeatureLayer):
         missing = ops.isnan(x)
         stand_in = self.stages[0]._missing_stand_in() if self.stages else 0.0
         return ops.where(missing, stand_in, x), missing
-
-    def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "allow_missing": self.allow_missing}

@@ -77,12 +77,3 @@ class MemberScaling(BaseLayer):
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return input_shape[0], self.num_members, input_shape[1]
-
-    def get_config(self) -> dict[str, Any]:
-        return {
-            **super().get_config(),
-            "num_members": self.num_members,
-            "feature_widths": list(self.feature_widths),
-            "non_negative": list(self.non_negative),
-            "optional": list(self.optional),
-        }

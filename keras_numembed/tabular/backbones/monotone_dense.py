@@ -97,12 +97,3 @@ class MonotoneDense(BaseLayer):
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return (*input_shape[:-1], self.units)
-
-    def get_config(self) -> dict[str, Any]:
-        return {
-            **super().get_config(),
-            "units": self.units,
-            "signs": self.signs.astype(int).tolist(),
-            "constrained_units": self.constrained_units,
-            "is_head": self.is_head,
-        }

@@ -51,6 +51,3 @@ class PooledDropout(BaseLayer):
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return input_shape
-
-    def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "rate": np.array(self.rate).tolist()}

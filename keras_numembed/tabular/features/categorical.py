@@ -42,6 +42,3 @@ class CategoricalLayer(BaseLayer):
         # The reshape sums a repeated row's gradients. On TensorFlow, Adam would square each alone.
         vectors = ops.take(ops.reshape(table, (-1, table.shape[-1])), rows, axis=0)
         return vectors * ops.cast(ops.expand_dims(is_known, -1), vectors.dtype)
-
-    def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "cardinalities": list(self.cardinalities)}

@@ -54,6 +54,3 @@ class CategoricalEmbedding(CategoricalLayer):
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return (*input_shape, self.embedding_dim)
-
-    def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "embedding_dim": self.embedding_dim}

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from keras import ops
-from keras.saving import serialize_keras_object
 
 from keras_numembed.layers.base.layer import Shape, Tensor, deserialize, register
 from keras_numembed.layers.base.staged import StagedLayer
@@ -66,12 +65,3 @@ class FoldedEmbedding(StagedLayer):
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return input_shape[0], self.units
-
-    def get_config(self) -> dict[str, Any]:
-        return {
-            **super().get_config(),
-            "units": self.units,
-            "stages": serialize_keras_object(list(self.stages)),
-            "append_input": self.append_input,
-            "keep_infinite": self.keep_infinite,
-        }

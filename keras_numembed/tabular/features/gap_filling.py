@@ -32,6 +32,3 @@ class GapFilling(FeatureLayer):
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return input_shape
-
-    def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "values": list(self.values)}

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from keras import ops
-from keras.saving import serialize_keras_object
 
 from keras_numembed.layers.base.layer import (
     FeatureLayer,
@@ -69,11 +68,3 @@ class GroupedEmbedding(FeatureLayer):
             blocks.append(block)
         order = np.argsort([index for group in self.groups for index in group]).tolist()
         return pick_features(ops.concatenate(blocks, axis=-2), order, axis=-2)
-
-    def get_config(self) -> dict[str, Any]:
-        groups = list(map(list, self.groups))
-        return {
-            **super().get_config(),
-            "parts": serialize_keras_object(list(self.parts)),
-            "groups": groups,
-        }

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from keras import ops
-from keras.saving import serialize_keras_object
 
 from keras_numembed.layers.base.layer import FeatureLayer, Piece, Tensor, deserialize, register
 from keras_numembed.tabular.statistics.detail_gate import DetailGate
@@ -35,7 +34,7 @@ class JoinedEmbedding(FeatureLayer):
     ) -> None:
         super().__init__(**kwargs)
         self.parts = list(map(deserialize, parts))
-        self.is_last_optional = is_last_optional
+        self.is_last_optional, self.is_last_gated = is_last_optional, is_last_gated
         self.gate: Any = DetailGate(name="gate") if is_last_gated else None
         self.scales = [float(scale) for scale in scales]
 
@@ -73,15 +72,6 @@ class JoinedEmbedding(FeatureLayer):
             block = part(self.gate(x) if self._before(part) else x)
             blocks.append(block if scale == 1 else block * scale)
         return ops.concatenate(blocks, -1)
-
-    def get_config(self) -> dict[str, Any]:
-        return {
-            **super().get_config(),
-            "parts": serialize_keras_object(list(self.parts)),
-            "scales": list(self.scales),
-            "is_last_optional": self.is_last_optional,
-            "is_last_gated": self.gate is not None,
-        }
 
     def _before(self, part: Any) -> list[Any]:
         return [self.gate] if self.gate is not None and part is self.parts[-1] else []

@@ -30,9 +30,6 @@ class Selection(BaseLayer):
     def compute_output_spec(self, inputs: Tensor) -> Tensor:
         return type(inputs)(self.compute_output_shape(inputs.shape), inputs.dtype)
 
-    def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "positions": list(self.positions)}
-
 
 @register
 class CategoryCodes(Selection):

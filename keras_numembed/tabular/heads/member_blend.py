@@ -75,6 +75,3 @@ class MemberBlend(MemberMean):
         if self.task == "multiclass":
             return odds / ops.sum(odds, axis=-1, keepdims=True)
         return odds / (odds + sharpened(1 - mean))
-
-    def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "task": self.task}

@@ -132,6 +132,3 @@ class Readout(TargetLayer):
             return x
         # A GPU would round a matrix product's operands, here in the target's units, to 3 digits.
         return ops.sum(ops.expand_dims(ops.sort(x), -1) * self.calibration, axis=-2)
-
-    def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "has_quantiles": self.has_quantiles}

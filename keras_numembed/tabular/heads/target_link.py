@@ -56,11 +56,3 @@ class TargetLink(TargetLayer):
         if self.link == "log":
             return ops.exp(ops.clip(x, -_MAX_EXPONENT, _MAX_EXPONENT)) * self.base
         return x * self.deviation + self.base
-
-    def get_config(self) -> dict[str, Any]:
-        return {
-            **super().get_config(),
-            "link": self.link,
-            "loss_name": self.loss_name,
-            "tweedie_power": self.tweedie_power,
-        }

@@ -59,10 +59,6 @@ class RelevanceScaling(RescalingLayer):
     def _transform(self, x: Tensor) -> Tensor:
         return x * self.factors
 
-    def get_config(self) -> dict[str, Any]:
-        own = {"owners": list(self.owners), "positions": list(self.positions)}
-        return {**super().get_config(), **own}
-
 
 def _beyond_chance(x: np.ndarray, targets: np.ndarray, weight: np.ndarray) -> float:
     """Returns the chi-squared statistic of the targets' means in quantile bins, less its mean."""

@@ -182,18 +182,6 @@ class TargetEncoding(AdaptiveLayer):
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return input_shape[0], self.width
 
-    def get_config(self) -> dict[str, Any]:
-        return {
-            **super().get_config(),
-            "positions": list(self.positions),
-            "cardinalities": list(self.cardinalities),
-            "num_targets": self.num_targets,
-            "num_pairs": self.num_pairs,
-            "capacity": self.capacity,
-            "num_rows": self.num_rows,
-            "unhashed": list(self.unhashed),
-        }
-
     def _find_pairs(self, codes: Tensor) -> tuple[Tensor, Tensor]:
         """Bisects each cross's sorted keys. Returns the rows of `keys`, and whether they match."""
         columns = ops.convert_to_tensor(self.columns)
