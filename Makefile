@@ -6,11 +6,11 @@ BIN := .venv/bin
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n 2 --dist worksteal
 # PyTorch compiles no model, so it is several times as quick on tiny ones, and runs every test.
 # The other two repeat those whose results can depend on the backend.
-ON_EVERY_BACKEND := tests/test_internals.py tests/layers tests/plain tests/training \
-	$(addprefix tests/tables/test_,estimators.py models.py serving.py)
-ON_TENSORFLOW := $(sort $(ON_EVERY_BACKEND) $(wildcard tests/tables/test_*.py)) tests/saved \
-	tests/models/test_export.py tests/tuning/test_processes.py tests/test_docs.py
-ON_JAX := $(ON_EVERY_BACKEND) tests/saved -k "not half_done"
+define ON_EACH_BACKEND
+	KERAS_BACKEND=torch $(PYTEST) -m "$(1)"
+	KERAS_BACKEND=tensorflow $(PYTEST) -m "$(1) and (every_backend or tensorflow)"
+	KERAS_BACKEND=jax $(PYTEST) -m "$(1) and every_backend"
+endef
 # It starts a cluster to see whether Keras still fails on one, which only a new Keras can change.
 WORKERS := tests/training/test_devices.py::test_several_workers_fail_in_keras_itself_or_else_train_one_model
 COLAB := keras==3.13.2 "tensorflow==2.21.*" scikit-learn==1.6.1
@@ -22,15 +22,16 @@ export KERAS_NUMEMBED_DATA := $(abspath $(KERAS_NUMEMBED_DATA))
 endif
 export TF_CPP_MIN_LOG_LEVEL ?= 2
 
-.PHONY: demo test lint check-device check-workers check-backends check-colab
+.PHONY: demo test test-slow lint check-device check-workers check-backends check-colab
 
 demo: .venv/.installed
 	$(BIN)/python examples/quickstart.py $(DATASET)
 
 test: lint
-	KERAS_BACKEND=torch $(PYTEST)
-	KERAS_BACKEND=tensorflow $(PYTEST) $(ON_TENSORFLOW) --deselect $(WORKERS)
-	KERAS_BACKEND=jax $(PYTEST) $(ON_JAX)
+	$(call ON_EACH_BACKEND,not slow)
+
+test-slow: .venv/.installed-dev
+	$(call ON_EACH_BACKEND,slow)
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check

@@ -42,7 +42,7 @@ EXTRAS["dev"] = sorted({name for names in EXTRAS.values() for name in names})
 
 setup(
     name="keras-numembed",
-    version=re.findall(r'__version__ = "(.+)"', read("keras_numembed/__init__.py"))[0],
+    version=re.findall(r'__version__ = "(.+)"', read("keras_numembed/version.py"))[0],
     description="Embeddings for numerical features in tabular deep learning, for Keras 3",
     long_description=read("README.md"),
     long_description_content_type="text/markdown",

@@ -52,11 +52,10 @@ from keras_numembed.tabular.target_scaling import TargetScaling
 from keras_numembed.training.muon import Muon
 from keras_numembed.training.protocol import train
 from keras_numembed.training.recipe import Recipe
+from keras_numembed.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from keras_numembed import datasets, plots, tuning
-
-__version__ = "0.3.0"
 
 
 __all__ = [

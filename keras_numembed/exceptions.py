@@ -33,7 +33,7 @@ class TrainingWarning(NumEmbedWarning):
 
 
 class SettingsWarning(NumEmbedWarning):
-    """An argument, or a choice made in `compile`, has no effect or not the intended one."""
+    """An argument has no effect, or not the intended one."""
 
 
 class FileWarning(NumEmbedWarning):

@@ -3,7 +3,6 @@
 import keras
 import numpy as np
 import pandas as pd
-import pytest
 
 import keras_numembed as kne
 
@@ -13,9 +12,6 @@ Y = (FRAME["size"] + (FRAME.store == 205) * 2).to_numpy("float32")
 LABELS = np.where(Y > 1.2, "leaves", "stays")
 SMALL = {"num_members": 4, "hidden_dims": [16, 16]}
 ROWS = {"batch_size": 64, "verbose": 0}
-on_one_backend = pytest.mark.skipif(
-    keras.backend.backend() != "torch", reason="nothing in it depends on the backend"
-)
 
 
 def infer(y=Y):

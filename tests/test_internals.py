@@ -12,6 +12,8 @@ import pytest
 
 from keras_numembed import internals
 
+pytestmark = pytest.mark.every_backend
+
 BACKEND = keras.backend.backend()
 
 

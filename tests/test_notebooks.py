@@ -43,6 +43,7 @@ def tables(tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 def test_it_runs_and_draws_the_stored_pictures(path, tables, tmp_path, monkeypatch, capsys):
     cells = code_cells(path)

@@ -7,6 +7,7 @@ import pytest
 from tests.helpers import ROOT, run_python
 
 
+@pytest.mark.slow
 def test_jax_needs_no_tensorflow_and_submodules_load_on_first_use(tmp_path):
     pytest.importorskip("jax")
     script = """
@@ -82,7 +83,7 @@ def test_only_one_file_uses_private_names_of_other_libraries_or_swaps_methods():
     sources = {path: path.read_text("utf-8") for path in (ROOT / "keras_numembed").rglob("*.py")}
     del sources[ROOT / "keras_numembed" / "internals.py"]
     everything = "\n".join(sources.values())
-    ours = {"_replace", *re.findall(r"(?:def |self\.|    )(_\w+)(?:\(| =|:)", everything)}
+    ours = {"_replace", *re.findall(r"(?:def |self\.|    )(_\w+)(?:\(| =|:|,)", everything)}
     assert set(re.findall(r"[\w)\]]\.(_[a-z]\w*)", everything)) - ours == set()
     assert set(re.findall(r"attr\([\w.]+, \"(_[a-z]\w*)", everything)) - ours == set()
     assert re.findall(r"keras\w*\.src|vars\(\w+\)\[\"call", everything) == []

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from keras_numembed.data.cells import MISSING_TEXT, read_object, to_text
-from keras_numembed.data.dates import YEAR, looks_like_date, parse_dates
+from keras_numembed.data.dates import MAX_VALUE_LENGTH, YEAR, looks_like_date, parse_dates
 from keras_numembed.data.tables import Column
 from keras_numembed.data.value_counts import ValueCounts
 
@@ -195,6 +195,6 @@ def _meanings(levels: Sequence[str]) -> list[str]:
 
 
 def _plain_spelling(text: str) -> str:
-    if number := _NUMBER.fullmatch(text):
+    if len(text) <= MAX_VALUE_LENGTH and (number := _NUMBER.fullmatch(text)):
         return f"{number[1].strip('+')}{number[2]}.{number[3] or ''}".rstrip(".")
     return "" if text.lower() in MISSING_TEXT else text.casefold()

@@ -123,7 +123,8 @@ def to_text(cell: Any) -> str:
 
 
 def _clean(cell: str | bytes) -> str:
-    return to_text(cell).strip().replace("\u2212", "-")
+    text = to_text(cell).strip().replace("\u2212", "-")
+    return text if len(text) <= dates.MAX_VALUE_LENGTH else "a long text"
 
 
 def _unit(match: re.Match[str]) -> str:

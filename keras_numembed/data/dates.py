@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+MAX_VALUE_LENGTH = 200
+"""A longer cell is no number or date. A pattern could take minutes to find that out."""
 DAY = 86_400
 YEAR = 365.25 * DAY
 _MIN_PERIODS = 1.5  # In less, a cycle cannot be told from the trend.
@@ -25,7 +27,8 @@ _OTHER_ZONE = re.compile(r":\d\d.*\b(?!(?:AM|PM|UTC|GMT)\b)[A-Z]{2,5}\b")
 
 def looks_like_date(text: str) -> bool:
     """Tells whether text spells out a day, a month and a year."""
-    return any(form.fullmatch(text) for form in (_YEAR_FIRST, _YEAR_LAST, _NAMED_MONTH))
+    forms = _YEAR_FIRST, _YEAR_LAST, _NAMED_MONTH
+    return len(text) <= MAX_VALUE_LENGTH and any(form.fullmatch(text) for form in forms)
 
 
 def has_short_year(text: str) -> bool:

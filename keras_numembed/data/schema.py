@@ -276,12 +276,16 @@ def with_classes_as_coded(schema: Schema, x: np.ndarray, y: np.ndarray | None) -
     return replace(schema, outputs=((name, target),), _examples=recoded)
 
 
-def typical_rows(schema: Schema, count: int) -> np.ndarray:
-    """Returns made-up rows as `transform` gives them, each column drawn from its summary."""
+def typical_values(schema: Schema, count: int) -> list[np.ndarray]:
+    """Returns each column's numbers or codes for made-up rows, drawn from its summary."""
     rng = np.random.default_rng(0)
+    return [rng.permutation(summary.draw(count)) for summary in schema.summaries]
+
+
+def typical_rows(schema: Schema, count: int) -> np.ndarray:
+    """Returns those rows as `transform` gives them."""
     features: list[np.ndarray] = []
-    for encoding, summary in zip(schema.columns, schema.summaries, strict=True):
-        values = rng.permutation(summary.draw(count))
+    for encoding, values in zip(schema.columns, typical_values(schema, count), strict=True):
         if isinstance(encoding, Vocabulary):
             features.append(np.nan_to_num(values, nan=UNKNOWN))
         else:

@@ -24,7 +24,8 @@ from keras_numembed.models.explaining.explanation import feature_importances
 from keras_numembed.models.table_model import TableModel
 from keras_numembed.training.callbacks import deadline_after, seconds_until
 from keras_numembed.training.randomness import borrowed_randomness, draw_seed
-from keras_numembed.training.recipe import VALIDATION_FRACTION, Recipe
+from keras_numembed.training.recipe import Recipe
+from keras_numembed.training.splitting import VALIDATION_FRACTION
 
 Self = TypeVar("Self", bound="NumEmbedEstimator")
 _WORKED_OUT_ON_USE = ("model_", "_importances", "_embedder")
@@ -178,7 +179,7 @@ class NumEmbedEstimator(BaseEstimator):
         return cls(**state["parameters"])._set_fitted(model, state["history"], state["seed"])
 
     def export(
-        self, path: str | os.PathLike[str], format: str = "tf_saved_model", *, levels: Any = None
+        self, path: str | os.PathLike[str], format: str | None = None, *, levels: Any = None
     ) -> None:
         """Writes a file that takes raw columns, and gives what `predict` or `predict_proba` does.
 
@@ -186,6 +187,11 @@ class NumEmbedEstimator(BaseEstimator):
         """
         check_is_fitted(self)
         self.table_model_.export(path, format, levels=levels, as_estimator=True)
+
+    def __dir__(self) -> list[str]:
+        # A notebook's display reads all that is listed, and these would run or build a model.
+        names = set(object.__dir__(self)) - {"feature_importances_", *_WORKED_OUT_ON_USE}
+        return [name for name in names if hasattr(self, name)]
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()

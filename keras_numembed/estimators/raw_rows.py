@@ -1,11 +1,12 @@
 """An estimator's training or validation rows, as the user gave them."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from keras_numembed.data.tables import read_columns
+from keras_numembed.data.tables import read_known_columns
 
 
 class RawRows(NamedTuple):
@@ -15,8 +16,21 @@ class RawRows(NamedTuple):
     y: np.ndarray
     weight: np.ndarray | None
 
-    def take(self, rows: np.ndarray) -> "RawRows":
-        """Returns the chosen rows, as a frame or, if the table has no names, as an array."""
-        frame = pd.DataFrame({one.name: one.take(rows).to_series() for one in read_columns(self.x)})
-        x = frame if isinstance(frame.columns[0], str) else frame.to_numpy()
-        return RawRows(x, self.y[rows], None if self.weight is None else self.weight[rows])
+
+def take_rows(parts: Sequence[RawRows], numbers: np.ndarray, names: Sequence[Any]) -> RawRows:
+    """Returns the rows with these numbers, which count on from part to part.
+
+    x is then a frame of the named columns or, if the table has no names, an array.
+    """
+    frames, labels, weights, start = [], [], [], 0
+    for x, y, weight in parts:
+        own = numbers[(start <= numbers) & (numbers < start + len(y))] - start
+        start += len(y)
+        if len(own):
+            columns = read_known_columns(x, names)
+            frames.append(pd.DataFrame({one.name: one.take(own).to_series() for one in columns}))
+            labels.append(y[own])
+            weights.append(np.ones(len(own)) if weight is None else weight[own])
+    frame, weight = pd.concat(frames, ignore_index=True), np.concatenate(weights)
+    x = frame if isinstance(names[0], str) else frame.to_numpy()
+    return RawRows(x, np.concatenate(labels), None if (weight == 1).all() else weight)

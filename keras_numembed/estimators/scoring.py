@@ -8,7 +8,7 @@ import keras
 import numpy as np
 from sklearn.metrics import get_scorer, get_scorer_names
 
-from keras_numembed.estimators.raw_rows import RawRows
+from keras_numembed.estimators.raw_rows import RawRows, take_rows
 from keras_numembed.exceptions import SettingsWarning, warn
 
 MONITOR = "val_score"
@@ -37,14 +37,13 @@ class Scoring(keras.callbacks.Callback):
     ) -> None:
         super().__init__()
         self.scorer, self.estimator = scorer, estimator
-        self.training, self.rows = training, validation
+        self.given = [training] if validation is None else [training, validation]
 
     def on_train_begin(self, logs: Any = None) -> None:
-        if self.params["held_out"] is not None:
-            self.rows = self.training.take(self.params["held_out"])
-        if self.rows is None:
+        if (numbers := self.params["validation_rows"]) is None:
             return
-        (x, y, weight), target = self.rows, self.estimator.schema_.target
+        schema = self.estimator.schema_
+        (x, y, weight), target = take_rows(self.given, numbers, schema.names), schema.target
         self.score = functools.partial(self.scorer, self.estimator, x, target.respell(y))
         self.options = {} if weight is None else {"sample_weight": weight}
         present = len(np.unique(target.encode(y))) if target.has_classes else 0
@@ -52,7 +51,7 @@ class Scoring(keras.callbacks.Callback):
         self.has_failed = target.has_classes and present < 2  # One class ranks nothing.
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
-        if self.rows is not None:
+        if self.params["validation_rows"] is not None:
             logs[MONITOR] = math.nan if self.has_failed else self._evaluate()
             self.has_failed = self.has_failed or (self.lacks_a_class and math.isnan(logs[MONITOR]))
 

@@ -220,5 +220,5 @@ class NumericalEmbedding(StagedLayer):
         x, missing = self._replace_missing(x, keep_infinite=self._bounds_input)
         if self.kind == "Fourier":
             return self._run_stages(ops.where(missing, ops.convert_to_tensor(self.missing), x))
-        learned = ops.cast(self.missing, self.compute_dtype)
+        learned = ops.cast(self.missing, self._output_dtype)
         return ops.where(ops.expand_dims(missing, -1), learned, self._run_stages(x))

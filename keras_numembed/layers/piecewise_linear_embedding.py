@@ -145,7 +145,7 @@ class PiecewiseLinearEmbedding(BinnedLayer):
 
     def _multiply(self, x: Tensor, kernel: Tensor) -> Tensor:
         encoded = self._bins.fractions_by_feature(ops.reshape(x, (-1, x.shape[-1])), self.clip)
-        product = ops.matmul(*(ops.cast(a, self.compute_dtype) for a in (encoded, kernel)))
+        product = ops.matmul(*(ops.cast(a, self._output_dtype) for a in (encoded, kernel)))
         product = ops.reshape(ops.transpose(product, (1, 0, 2)), (*ops.shape(x), self.width))
         return ops.cast(product, "float32") + self.bias
 

@@ -29,7 +29,13 @@ def upgrade_tabm(config: Mapping[str, Any]) -> Config:
 
 
 def upgrade_manifest(stored: Config, parts: Mapping[str, Any]) -> Config:
-    """The recipe's space of 0.2.0 lacked `dropout_blocks`. Its trials had the default."""
+    """Format 1 had fewer parts, and takes today's as they come.
+
+    The recipe's space of 0.2.0 also lacked `dropout_blocks`. Its trials had the default.
+    """
+    if stored.get("format_version") != 1:
+        return stored
+    stored = stored | {"format_version": 2}
     added = parts.get("space", {}).get("dropout_blocks")
     if added is None or "space" not in stored:
         return stored

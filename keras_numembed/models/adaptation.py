@@ -13,6 +13,8 @@ from keras_numembed.data.diagnostics import finite_range, list_columns, warn_abo
 from keras_numembed.data.rows import Rows, feature_rows, flatten
 from keras_numembed.data.streams import check_stream_arguments
 from keras_numembed.exceptions import ColumnWarning, SettingsWarning, warn
+from keras_numembed.layers.base.binned import BinnedLayer
+from keras_numembed.layers.base.rescaling import RescalingLayer
 from keras_numembed.models import wiring
 from keras_numembed.models.encoding import BatchEncoder
 from keras_numembed.models.inputs import TableReading, is_dataset, schema_of
@@ -26,6 +28,7 @@ from keras_numembed.tabular.heads.output import Output
 from keras_numembed.tabular.heads.readout import Readout
 from keras_numembed.tabular.heads.target_layer import TargetLayer
 from keras_numembed.tabular.statistics.target_encoding import TargetEncoding
+from keras_numembed.tabular.table_embedding import TableEmbedding
 from keras_numembed.tabular.table_features import TableFeatures
 from keras_numembed.tabular.tabm import TabM
 
@@ -89,15 +92,23 @@ def adapt(
 
 
 def adapt_for_training(
-    model: keras.Model, rows: Rows, outputs: Sequence[Output], whole: Rows | None = None
+    model: keras.Model,
+    rows: Rows,
+    outputs: Sequence[Output],
+    whole: Rows | None = None,
+    stale: Sequence[Any] = (),
 ) -> list[keras.layers.Layer]:
-    """Adapts on the training rows the layers that are not yet adapted, and returns them.
+    """Adapts on the training rows the layers that are `stale` or not yet adapted. Returns them.
 
     `whole` is all the rows that the model will learn from, if there are more.
     """
     if len(rows.y) < len(outputs):
         rows = _give_target_to_one(rows, outputs)
     layers = layers_to_adapt(model, only_unadapted=True)
+    # Edges that were found before the normalisation in front of them are in other units.
+    for layer in (*stale, *_bins_behind_normalization(model, layers)):
+        if layer not in layers and layer in layers_to_adapt(model, only_unadapted=False):
+            layers.append(layer)
     warn_about_constant_inputs(model, layers, whole or rows)
     adapt_layers(model, layers, rows, outputs)
     return layers
@@ -123,6 +134,13 @@ def adapt_layers(
 
     `may_be_held_out` says that a later `fit` could validate on some of these rows.
     """
+    if any(layer._is_fixed for layer in _bins_behind_normalization(model, layers)):
+        raise ValueError(
+            "The embedding has `bin_edges`, but the normalisation in front of it changes the "
+            "values that reach them. For edges in the features' own units, use a builder with "
+            "`normalization=None`. For edges in normalised units, pass the layer itself, as in "
+            "`normalization=QuantileNormalization()`. Or leave `bin_edges` out."
+        )
     untrained = [one for one in wiring.layers_of(model, TableFeatures) if not one.is_adapted]
     wiring.pass_on_rules(model, rows)
     at_ends = [layer for layer in layers if isinstance(layer, TargetLayer)]
@@ -209,6 +227,23 @@ def numerical_inputs(rows: Rows) -> list[tuple[np.ndarray, Any]]:
     pairs = zip(arrays, rows.names or [None] * len(arrays), strict=True)
     return [
         (x.reshape(len(x), -1) if x.ndim < 2 else x, n) for x, n in pairs if x.dtype.kind == "f"
+    ]
+
+
+def _bins_behind_normalization(model: keras.Model, layers: Sequence[Any]) -> list[BinnedLayer]:
+    """Returns the binned layers whose input changes when these layers are adapted.
+
+    That is known of the normalisation that a builder or a table layer has added by itself.
+    """
+    added = [
+        one for one in layers if isinstance(one, RescalingLayer) and one.name == "normalization"
+    ]
+    holders = wiring.layers_of(model, keras.Model | TableEmbedding) if added else []
+    return [
+        layer
+        for holder in holders
+        if any(one in added for one in getattr(holder, "layers", None) or [holder.normalization])
+        for layer in wiring.layers_of(holder, BinnedLayer)
     ]
 
 

@@ -5,10 +5,11 @@ epoch.
 """
 
 import functools
+import itertools
 import random
 import sys
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 import keras
 import numpy as np
@@ -16,8 +17,7 @@ import numpy as np
 from keras_numembed.data.rows import Rows
 from keras_numembed.data.streams import iterate_batches
 from keras_numembed.models.inputs import TableReading
-
-Batch = TypeVar("Batch")
+from keras_numembed.models.row_order import is_in_order, spill_to_disk
 
 
 class Batches(keras.utils.PyDataset):
@@ -108,26 +108,35 @@ def array_reader(
 
 
 def stream_reader(
-    stream: Any, convert: Callable[..., Iterator[Batch]], is_continuous: bool
-) -> Callable[[int, int], Batch]:
+    stream: Any, convert: Callable[..., Iterator[Rows]], is_continuous: bool, shuffle: bool
+) -> Callable[[int, int], Rows]:
     """Returns a reader that starts the stream again at its end.
 
     Args:
         stream: The stream.
         convert: Yields the batches for one of the stream's, given as x, y and weight.
         is_continuous: Whether an epoch goes on from the last, and not from the start.
+        shuffle: Whether to mix the rows if they come sorted, and a model would learn mostly the
+            last ones. For that, the stream must end.
     """
-    batches: Iterator[Batch] = iter(())
 
-    def read(epoch: int, index: int) -> Batch:
+    def read_all() -> Iterator[Rows]:
+        return (one for chunk in iterate_batches(stream, sys.maxsize) for one in convert(*chunk))
+
+    if shuffle and is_in_order(read_all()):
+        size, steps = max(map(len, itertools.islice(read_all(), 8))), itertools.count()
+        mixed = array_reader(spill_to_disk(read_all()), size, sys.maxsize, shuffle=True)
+        return lambda epoch, index: mixed(0, next(steps))
+    batches: Iterator[Rows] = iter(())
+
+    def read(epoch: int, index: int) -> Rows:
         nonlocal batches
         batch = next(batches, None) if index or is_continuous else None
         if batch is None:
             if isinstance(stream, keras.utils.PyDataset):  # Where it may reshuffle.
                 stream.on_epoch_end()
                 stream.on_epoch_begin()
-            chunks = iterate_batches(stream, sys.maxsize)
-            batches = (one for chunk in chunks for one in convert(*chunk))
+            batches = read_all()
             batch = next(batches, None)
         if batch is None:
             raise ValueError(

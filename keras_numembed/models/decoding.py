@@ -5,12 +5,24 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from keras_numembed.data.categories import UNKNOWN
 from keras_numembed.models.tasks import decide_task
 from keras_numembed.tabular.heads.output import Output
 
 
 class NumpyOps:
-    """The operations that `Decoding` needs. Each export format has its like of them."""
+    """The operations around a graph. Each export format has its like of them."""
+
+    where, isnan, floor = staticmethod(np.where), np.isnan, np.floor
+    zeros_like = staticmethod(np.zeros_like)
+
+    @staticmethod
+    def lookup(texts: np.ndarray, codes: dict[str, int]) -> np.ndarray:
+        return np.array([codes.get(text, UNKNOWN) for text in texts])
+
+    @staticmethod
+    def stack(columns: list[np.ndarray]) -> np.ndarray:
+        return np.stack(columns, axis=1)
 
     @staticmethod
     def mix(x: np.ndarray, matrix: np.ndarray) -> np.ndarray:

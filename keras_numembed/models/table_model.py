@@ -13,7 +13,8 @@ import numpy as np
 from keras_numembed.data.labels import read_class_weight
 from keras_numembed.data.rows import Rows
 from keras_numembed.data.schema import Schema
-from keras_numembed.data.streams import is_repeatable, iterate_batches
+from keras_numembed.data.streams import count_batches, is_repeatable, iterate_batches
+from keras_numembed.files import replacing
 from keras_numembed.internals import compile_arguments, is_called_by_fit, sublayers
 from keras_numembed.layers.base.layer import register
 from keras_numembed.migrations.configs import upgrade_table_model
@@ -22,9 +23,8 @@ from keras_numembed.models import fit_adaptation, wiring
 from keras_numembed.models.batches import Batches, stream_reader
 from keras_numembed.models.decoding import check_levels, decoding_of
 from keras_numembed.models.encoding import BatchEncoder, as_batch, encode_rows
-from keras_numembed.models.export import export_raw
 from keras_numembed.models.export.plan import ExportPlan
-from keras_numembed.models.export.routes import exporter_options
+from keras_numembed.models.export.writing import export_model
 from keras_numembed.models.inputs import TableReading, is_dataset, named_inputs, read_inputs
 from keras_numembed.models.losses import with_loggable_names
 from keras_numembed.models.member_training import MemberTraining
@@ -34,6 +34,7 @@ from keras_numembed.models.outputs import (
     unpack,
 )
 from keras_numembed.models.prediction import forward_pass, run_graph
+from keras_numembed.models.row_order import order_for_validation_split
 from keras_numembed.models.wrapping import (
     check_training_is_stock,
     plan_wrapping,
@@ -180,12 +181,14 @@ class TableModel(MemberTraining, keras.Model, TableReading):
                 pass  # `train` has adapted the model, and encoded them.
             elif is_dataset(self, x, y):
                 x = fit_adaptation.adapt_to_stream(self, x, steps_per_epoch)
-                x = self._encode_stream(x, steps_per_epoch)
+                x = self._encode_stream(x, steps_per_epoch, shuffle)
             elif self._keeps_target(y) and fit_adaptation.is_adapted(self):
                 x = read_inputs(self, x).x
             else:
                 rows = BatchEncoder(self).read(x, y, sample_weight)
                 held_out = validation_split if validation_data is None else None
+                if held_out and not self._keeps_target(y):
+                    rows = rows.take(order_for_validation_split(describe_outputs(self), rows))
                 fit_adaptation.adapt_to_rows(self, rows, held_out or 0.0)
                 x = rows.x
                 if not self._keeps_target(y):
@@ -297,7 +300,7 @@ class TableModel(MemberTraining, keras.Model, TableReading):
     def export(
         self,
         filepath: str | os.PathLike[str],
-        format: str = "tf_saved_model",
+        format: str | None = None,
         *args: Any,
         levels: Any = None,
         as_estimator: bool = False,
@@ -307,23 +310,33 @@ class TableModel(MemberTraining, keras.Model, TableReading):
 
         With a schema it has one input a column, of shape (batch,): a category as a string, empty
         if missing; a number as float64, NaN if missing; a date as float64 Unix seconds. The file
-        holds a description of these, and of its outputs.
+        holds a description of these, and of its outputs. Where the format's runtime is installed,
+        the file is run and compared with `predict` before it takes its name.
 
         Args:
             filepath: The file, or a SavedModel's folder.
-            format: `"tf_saved_model"` or `"onnx"`. Without a schema, any of Keras's.
+            format: `"tf_saved_model"` or `"onnx"`. Without a schema, any of Keras's. By default
+                `.onnx` and `.tflite` name theirs, and any other path is a SavedModel's.
             levels: Gives these quantiles, as `predict_quantiles` does.
             as_estimator: Gives scikit-learn's shapes: a column for each of two classes, and one
                 axis if y had one.
             *args, **kwargs: Keras's other arguments, such as `verbose`.
         """
-        check_levels(describe_outputs(self), levels)
-        if self.schema or any(output.readout for output in describe_outputs(self)):
-            export_raw(ExportPlan.of(self, levels, as_estimator), filepath, format, *args, **kwargs)
-        else:
-            options = exporter_options(self, filepath, format, kwargs)
-            self(keras.tree.map_structure(_one_row, self.input))  # Keras wants it called first.
-            super().export(filepath, format, *args, **options)
+        export_model(ExportPlan.of(self, levels, as_estimator), filepath, format, *args, **kwargs)
+
+    def save(self, filepath: Any, overwrite: bool = True, *args: Any, **kwargs: Any) -> None:
+        """As in Keras. If it fails, any old file is still whole."""
+        if _may_write(filepath, overwrite):
+            with replacing(filepath) as written:
+                super().save(written, overwrite, *args, **kwargs)
+
+    def save_weights(
+        self, filepath: Any, overwrite: bool = True, *args: Any, **kwargs: Any
+    ) -> None:
+        """As in Keras. If it fails, any old file is still whole."""
+        if _may_write(filepath, overwrite):
+            with replacing(filepath) as written:
+                super().save_weights(written, overwrite, *args, **kwargs)
 
     def set_weights(self, weights: Sequence[Any]) -> None:
         """As in Keras."""
@@ -374,17 +387,23 @@ class TableModel(MemberTraining, keras.Model, TableReading):
         codes = None if y is None or y.size > len(y) else y.ravel().astype(np.intp)
         return dict(enumerate(read_class_weight(class_weight, target.classes, codes, weight)))
 
-    def _encode_stream(self, stream: Any, steps: int | None) -> Any:
+    def _encode_stream(self, stream: Any, steps: int | None, shuffle: bool = False) -> Any:
         if self.schema is None or isinstance(stream, Batches):
             return stream
 
-        def encode(*batch: Any) -> Iterator[tuple[Any, ...]]:
-            yield keras.utils.pack_x_y_sample_weight(*self._encode(*batch))
+        def encode(*batch: Any) -> Iterator[Rows]:
+            yield Rows(*self._encode(*batch))
+
+        def for_keras(rows: Rows) -> Any:
+            return keras.utils.pack_x_y_sample_weight(*rows.parts)
 
         if not is_repeatable(stream):
-            return (one for batch in iterate_batches(stream, sys.maxsize) for one in encode(*batch))
+            batches = iterate_batches(stream, sys.maxsize)
+            return (for_keras(rows) for batch in batches for rows in encode(*batch))
         count = sum(1 for _ in iterate_batches(stream, None)) if steps is None else None
-        return Batches(stream_reader(stream, encode, is_continuous=count is None), count)
+        is_finite = bool(count or count_batches(stream))
+        read = stream_reader(stream, encode, count is None, shuffle and is_finite)
+        return Batches(lambda epoch, index: for_keras(read(epoch, index)), count)
 
 
 def with_other_graph(model: keras.Model, inputs: Any, outputs: Any, name: str) -> keras.Model:
@@ -400,5 +419,8 @@ def _for_keras(x: Any) -> Any:
     return x.for_backend() if isinstance(x, Batches) else x
 
 
-def _one_row(tensor: Any) -> Any:
-    return keras.ops.zeros((1, *tensor.shape[1:]), tensor.dtype)
+def _may_write(path: Any, overwrite: bool) -> bool:
+    """Asks as Keras would, which sees only the new file's temporary name."""
+    if overwrite or not os.path.exists(path):
+        return True
+    return input(f"{path} already exists. Overwrite it? [y/n] ").strip().lower() == "y"

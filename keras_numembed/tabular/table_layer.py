@@ -36,15 +36,6 @@ class TableLayer(FeatureLayer):
         self.code_columns = tuple(np.flatnonzero(is_code).tolist())
 
     @property
-    def compute_dtype(self) -> str:
-        """A Sequential with no `Input` rounds its input to this. The parts follow the policy."""
-        return "float32"
-
-    @property
-    def _output_dtype(self) -> str:
-        return self.dtype_policy.compute_dtype
-
-    @property
     def _takes_missing(self) -> bool:
         return True
 

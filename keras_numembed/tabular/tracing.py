@@ -20,7 +20,7 @@ from keras_numembed.data.sampling import concatenate
 from keras_numembed.internals import mask_of, sublayers, watching_stock_layers
 from keras_numembed.layers.base.adaptive import AdaptiveLayer
 from keras_numembed.layers.base.interception import watched_by
-from keras_numembed.layers.base.layer import FeatureLayer, Tensor
+from keras_numembed.layers.base.layer import FeatureLayer, Tensor, pick_features
 from keras_numembed.tabular.heads.target_layer import TargetLayer
 
 _VALUES_PER_BATCH = 2**19
@@ -120,14 +120,15 @@ def _calls(
     # A layer of ours hands its parts a tensor of its own making, which has no mask.
     holders = (one for one in sublayers(root) if isinstance(one, FeatureLayer))
     holder = next((one for one in holders if target in sublayers(one)[1:]), None)
-    holder_mask = None
+    holder_mask, columns = None, getattr(target, "_columns_for_state", None)
 
     def record(layer: Layer, x: Tensor) -> None:
         nonlocal holder_mask
         if layer is holder:
             holder_mask = mask_of(x)
         elif layer is target:
-            found.append((ops.cast(x, "float32"), mask_of(x) if holder is None else holder_mask))
+            mask = mask_of(x) if holder is None else holder_mask
+            found.append((ops.cast(pick_features(x, columns) if columns else x, "float32"), mask))
             if len(found) == count:
                 raise _Reached("")
 
@@ -139,7 +140,8 @@ def _calls(
 
     run = reach if often else as_one_graph(reach)
     width = sum(part[:1].size for part in keras.tree.flatten(rows.x))
-    size = min(max(_VALUES_PER_BATCH // max(width, 1), 256), 16_384)
+    width = max(width, getattr(target, "num_features", 1))  # Embeddings in front of it widen a row.
+    size = min(max(_VALUES_PER_BATCH // width, 256), 16_384)
     with _standing_in(pending, record, holder):
         parts = (Rows(rows.x).take(slice(at, at + size)).x for at in range(0, len(rows), size))
         batches = [

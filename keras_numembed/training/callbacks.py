@@ -11,6 +11,7 @@ import numpy as np
 from keras_numembed.training.metrics import find_name
 
 Logs = dict[str, float]
+MIN_STEPS = 256
 _WORST = 1e30  # It stands for a score of NaN.
 
 
@@ -29,7 +30,7 @@ class History(keras.callbacks.History):
             self.history[name][self.epoch.index(epoch)] = score
 
 
-class HeldOutRows(keras.callbacks.Callback):
+class ValidationRows(keras.callbacks.Callback):
     """Tells the other callbacks, which share its `params`, which of the given rows validate."""
 
     def __init__(self, rows: np.ndarray | None) -> None:
@@ -37,7 +38,7 @@ class HeldOutRows(keras.callbacks.Callback):
         self.rows = rows
 
     def set_params(self, params: dict[str, Any]) -> None:
-        params["held_out"] = self.rows
+        params["validation_rows"] = self.rows
 
 
 class EarlyStopping(keras.callbacks.EarlyStopping):
@@ -156,23 +157,36 @@ class Deadline(keras.callbacks.Callback):
 
     Args:
         end: That time.
-        min_steps: The steps of the first epoch that run in any case.
+        min_steps: The steps that run in any case. Compiling may have taken all the time, and fewer
+            would leave a model that has not learned.
+
+    Attributes:
+        was_overruled: Whether those steps have run on past the end.
     """
 
     async_safe = True  # It reads no result, so no step waits for the device.
 
-    def __init__(self, end: float, min_steps: int = 0) -> None:
+    def __init__(self, end: float, min_steps: int = MIN_STEPS) -> None:
         super().__init__()
-        self.end = end
-        self.min_steps = min_steps
+        self.end, self.min_steps = end, min_steps
+        self.was_overruled = False
+        self._steps = self._steps_before_epoch = 0
 
     def set_model(self, model: keras.Model) -> None:
         self._stopped = model  # On JAX, reading `self.model` would fetch every weight.
 
     def on_train_batch_end(self, batch: int, logs: Logs | None = None) -> None:
-        if batch + 1 >= self.min_steps and time.monotonic() >= self.end:
-            self._stopped.stop_training = True
+        self._steps = self._steps_before_epoch + batch + 1
+        self._check()
 
     def on_epoch_end(self, epoch: int, logs: Logs | None = None) -> None:
-        self.min_steps = 0
-        self.on_train_batch_end(0)
+        self._steps_before_epoch = self._steps
+        self._check()
+
+    def _check(self) -> None:
+        if time.monotonic() < self.end:
+            return
+        if self._steps >= self.min_steps:
+            self._stopped.stop_training = True
+        else:
+            self.was_overruled = True

@@ -2,6 +2,8 @@
 
 import math
 import time
+from collections.abc import Sequence
+from typing import Any
 
 import keras
 
@@ -11,22 +13,25 @@ from keras_numembed.models import adaptation, wiring
 from keras_numembed.tabular.tracing import unchanged_on_error
 from keras_numembed.training import calibration, outcome
 from keras_numembed.training.baseline import outputs_that_learned_nothing
-from keras_numembed.training.callbacks import Deadline, EarlyStopping, HeldOutRows, History
+from keras_numembed.training.callbacks import Deadline, EarlyStopping, History, ValidationRows
 from keras_numembed.training.compile_plan import CompilePlan
 from keras_numembed.training.compiling import compile_model, with_compiled_choices
-from keras_numembed.training.holdout import Split
 from keras_numembed.training.loop import build_before_fit, run_epochs
 from keras_numembed.training.metrics import direction_of
 from keras_numembed.training.refitting import Refit
 from keras_numembed.training.settings import Settings
 from keras_numembed.training.sources import RowSource
+from keras_numembed.training.splitting import Split
 from keras_numembed.training.validation_units import warn_if_in_other_units
 
 _FEW_ROWS = 40
 
 
-def fit(split: Split, settings: Settings, deadline: float) -> History:
-    """Trains the model that the rows were read for, until `time.monotonic()` is `deadline`."""
+def fit(split: Split, settings: Settings, deadline: float, stale: Sequence[Any] = ()) -> History:
+    """Trains the model that the rows were read for, until `time.monotonic()` is `deadline`.
+
+    The `stale` layers are adapted again.
+    """
     first_deadline = split.first_deadline(deadline)
     model = split.training.encoder.model
 
@@ -37,25 +42,26 @@ def fit(split: Split, settings: Settings, deadline: float) -> History:
     training = split.training.checked(plan)
     validation = split.validation.checked(plan, "validation ") if split.validation else None
     factors = plan.class_factors(settings.class_weight, training.rows)
-    if validation and split.held_out is None:
+    if validation and not split.is_held_out:
         warn_if_in_other_units(model, training.rows, validation.rows, plan.outputs)
     stopping = _early_stopping(plan, settings, validation)
 
     # Adapt and compile.
     with unchanged_on_error(model):
-        refit = Refit(_adapt(model, plan, training, validation, split.whole))
+        refit = Refit(_adapt(plan, training, validation, split.whole, stale))
         batches = training.training_batches(plan, settings, factors)
         compile_model(model, plan, training.rows, settings, len(batches))
     calibration.bound_members(plan, training.rows)
     build_before_fit(model, batches.first)
 
     callbacks = [
-        HeldOutRows(split.held_out),
+        ValidationRows(split.validation_numbers),
         *(settings.callbacks or ()),
         *([refit] if split.whole else []),
     ]
+    clock = Deadline(first_deadline)
     if deadline < math.inf:
-        callbacks.append(Deadline(first_deadline, settings.min_steps))
+        callbacks.append(clock)
     epochs = range(settings.initial_epoch, settings.max_epochs)
     try:
         # Run, and calibrate on the validation rows.
@@ -74,14 +80,20 @@ def fit(split: Split, settings: Settings, deadline: float) -> History:
             seen = plan.encode(training.rows, factors)
             judged = plan.encode(validation.rows, factors) if validation else seen
             failed = outputs_that_learned_nothing(model, plan, seen, judged)
-        outcome.report_no_learning(failed, history, validation is not None, is_cut_short)
+        if failed and split.whole_numbers is not None and time.monotonic() < deadline:
+            # The validation rows are too unlike the others to have chosen an epoch.
+            refit.start_over()
+            return fit(split.at_random(), settings, deadline, refit.adapted)
+        outcome.report_no_learning(failed, validation is not None, is_cut_short)
+        if clock.was_overruled and time.monotonic() > deadline:
+            outcome.report_overrun(time.monotonic() - deadline)
         if split.whole and stopping.has_best:
             whole = split.whole.checked(plan)
             growth = len(whole) / len(training)
             epochs_for_all = refit.count_epochs(plan, settings, stopping.best_epoch + 1, growth)
             is_refitted = refit.run(whole, plan, settings, epochs_for_all, deadline)
             # New groups and later rows may differ from all rows so far, so they keep the margin.
-            if is_refitted and split.held_out is not None and whole.rows.groups is None:
+            if is_refitted and split.is_held_out and whole.rows.groups is None:
                 calibration.narrow_quantiles(plan, growth)
     finally:
         # TensorFlow would stretch these to fit a later y of another rank, and then fail.
@@ -107,16 +119,15 @@ def _early_stopping(
 
 
 def _adapt(
-    model: keras.Model,
     plan: CompilePlan,
     training: RowSource,
     validation: RowSource | None,
     whole: RowSource | None,
+    stale: Sequence[Any],
 ) -> list[keras.layers.Layer]:
     """Adapts the layers that are not yet adapted, and returns them."""
-    layers = adaptation.adapt_for_training(
-        model, training.rows, plan.outputs, (whole or training).rows
-    )
+    model, all_rows = training.encoder.model, (whole or training).rows
+    layers = adaptation.adapt_for_training(model, training.rows, plan.outputs, all_rows, stale)
     for source in filter(None, (training, validation)):
         if message := adaptation.missing_value_problem(model, source.rows):
             raise adaptation.MissingValueError(message)

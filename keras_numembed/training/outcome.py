@@ -2,7 +2,7 @@
 
 from keras_numembed.exceptions import TrainingWarning, warn
 from keras_numembed.tabular.heads.output import Output
-from keras_numembed.training.callbacks import EarlyStopping, History
+from keras_numembed.training.callbacks import MIN_STEPS, EarlyStopping
 from keras_numembed.training.settings import Settings
 
 
@@ -27,21 +27,24 @@ def report_stopping(stopping: EarlyStopping, settings: Settings) -> None:
     )
 
 
-def report_no_learning(
-    failed: list[Output], history: History, has_validation: bool, is_cut_short: bool
-) -> None:
-    """Warns of the outputs that are no better than a constant, or of a fit with too little time."""
-    if failed:
-        names = [output.name for output in failed if output.name]
-        subject = f"The outputs {names} predict" if names else "The model predicts"
-        rows = "validation" if has_validation else "training"
-        cause = "Either the columns say little about y, or it needs more steps or another rate."
-        if is_cut_short:
-            cause = "The `time_limit` ended the fit: raise it."
-        warn(f"{subject} the {rows} rows no better than a constant does. {cause}", TrainingWarning)
-    elif is_cut_short and len(history.epoch) == 1:
-        warn(
-            "The `time_limit` was used up before or in the first epoch, so the model has had "
-            "few steps. Raise it for a better one.",
-            TrainingWarning,
-        )
+def report_no_learning(failed: list[Output], has_validation: bool, is_cut_short: bool) -> None:
+    """Warns of the outputs that are no better than a constant."""
+    if not failed:
+        return
+    names = [output.name for output in failed if output.name]
+    subject = f"The outputs {names} predict" if names else "The model predicts"
+    rows = "validation" if has_validation else "training"
+    cause = "Either the columns say little about y, or it needs more steps or another rate."
+    if is_cut_short:
+        cause = "The `time_limit` ended the fit: raise it."
+    warn(f"{subject} the {rows} rows no better than a constant does. {cause}", TrainingWarning)
+
+
+def report_overrun(seconds: float) -> None:
+    """Warns that the steps which always run have outlasted the time limit."""
+    warn(
+        f"The fit ran {seconds:.1f} s over its `time_limit`, which ended before the first "
+        f"{MIN_STEPS} steps. Those always run, so that the model learns. More time may give a "
+        "better one.",
+        TrainingWarning,
+    )

@@ -8,9 +8,9 @@ from keras_numembed.models.encoding import BatchEncoder
 from keras_numembed.models.inputs import is_dataset, schema_of
 from keras_numembed.training.callbacks import deadline_after
 from keras_numembed.training.fitting import fit
-from keras_numembed.training.holdout import split_rows
 from keras_numembed.training.settings import Settings
 from keras_numembed.training.sources import RowSource
+from keras_numembed.training.splitting import split_rows
 
 
 def train(
@@ -39,12 +39,12 @@ def train(
         model: Any Keras model.
         x: The training features, as the model takes them: a raw table if it has a schema. Or a
             dataset or iterable of (x, y) or (x, y, weight) batches, or a function that yields
-            them. That is read once to adapt and check, and then once an epoch.
+            them. That is read to adapt and check, and then once an epoch.
         y: The training target: numbers, class codes from 0, or rows of zeros and ones. With a
             schema that saw y, your own labels.
         validation_data: (x, y), (x, y, sample_weight) or a dataset.
-        validation_split: In its place, the share of the rows to take from the end. With neither,
-            give `epochs` or `time_limit`.
+        validation_split: In its place, the share of the rows to take from the end, or from the
+            end of each class if they are sorted by it. With neither, give `epochs` or `time_limit`.
         task: `"regression"`, `"binary"`, `"multiclass"` or `"multilabel"`. By default, what the
             model's last layer implies, or else y.
         from_logits: For classes, whether the model gives logits. Needed only where its last
@@ -70,14 +70,15 @@ def train(
         epochs: The most epochs: 1000 by default.
         patience: Stops after this many epochs in a row with no better score: 17 by default. None
             never does.
-        time_limit: Stops after this many seconds from the call, and validates once more.
+        time_limit: Stops after this many seconds from the call, but not before step 256, and
+            validates once more.
         metrics: Keras metrics to report beside `"rmse"` or `"accuracy"`. They get probabilities,
             even from a model that gives logits, unless they were made for logits.
         monitor: The score that picks the best epoch: `"val_rmse"` under squared error, else
             `"val_loss"`. For classes, the paper's is `"val_accuracy"`.
         mode: `"min"` or `"max"`: which way `monitor` improves, for a metric that is not Keras's.
-        callbacks: More callbacks for `fit`. Their `params["held_out"]` has the numbers of any
-            rows of x that validate it.
+        callbacks: More callbacks for `fit`. Their `params["validation_rows"]` numbers the rows
+            that validate it, counting on from x into `validation_data`.
         verbose: 0 is silent, the default of 1 shows one bar over the epochs, and 2 prints a
             line an epoch.
         groups: One label a row. A group's rows stay on one side of `validation_split`, and of the

@@ -19,15 +19,15 @@ from keras_numembed.tabular.features import recipe_embedding
 from keras_numembed.tabular.features.choices import EmbeddingChoice
 from keras_numembed.tabular.features.constraints import check_backbone
 from keras_numembed.training import muon
-from keras_numembed.training.callbacks import History, deadline_after
+from keras_numembed.training.callbacks import MIN_STEPS, History, deadline_after
 from keras_numembed.training.compiling import has_users_optimizer
 from keras_numembed.training.devices import device_scope
 from keras_numembed.training.fitting import fit
-from keras_numembed.training.holdout import Split, split_rows
 from keras_numembed.training.optimization import OPTIMIZER_NAME
 from keras_numembed.training.schedule import epoch_length, multiplies_per_row
 from keras_numembed.training.settings import Settings
 from keras_numembed.training.sources import RowSource
+from keras_numembed.training.splitting import VALIDATION_FRACTION, Split, split_rows
 
 
 class Preset(NamedTuple):
@@ -48,7 +48,6 @@ TABM: dict[str, Any] = {
     "blend": True,
     "target_link": "auto",
 }
-VALIDATION_FRACTION = 0.15
 LEARNING_RATES = {"tabm": muon.LEARNING_RATE, "mlp": 5e-3, "resnet": 5e-3, "transformer": 1e-3}
 _EXTRAS = {"linear_term": True, "target_encoding": True, "relevance": True}
 _FROM_THE_TABLE = {"num_numerical", "task", "output_dim", "cardinalities", "loss", "tweedie_power"}
@@ -58,8 +57,6 @@ _TOKEN_WIDTH = 64
 _ROWS_FOR_FULL_RATE = 256
 _ROWS_FOR_FULL_DECAY = 80_000
 _MIN_EVIDENCE = 2.0  # A few validation rows favour a model that has learned noise by up to this.
-_MIN_STEPS = 32
-_USUAL_MIN_STEPS = 256
 _PASSES, _MORE_WITH_TIME = 40, 6
 
 
@@ -78,8 +75,8 @@ class Recipe:
             and a very large one less decay.
         batch_size: The rows in a step.
         max_steps: The most steps. These two follow the table's size by default.
-        time_limit: The seconds that `train` may take. Less time still gives a finished model, and
-            more buys more steps.
+        time_limit: The seconds that `train` may take. More buys more steps. The first 256 run
+            even if the time is up, with a warning.
         sigma, fine_sigma: The initial frequencies' deviation in the smooth periodic embedding, and
             in the fine one, for features along which y has fine detail. None leaves one out.
         num_bins: Those of the piecewise linear embedding. By default from 12 to 48, by the rows.
@@ -217,7 +214,6 @@ class Recipe:
             epochs=epochs,
             patience=max(epochs // 3, 1),
             monitor="val_loss",
-            min_steps=_MIN_STEPS,
             min_evidence=_MIN_EVIDENCE,
             label_smoothing=default_label_smoothing(rows),
         )
@@ -259,7 +255,7 @@ def count_steps(recipe: Recipe, model: keras.Model, rows: int, group_size: float
         return recipe.max_steps
     preset, size = PRESETS[recipe.preset], _batch_size(recipe, rows)
     passes = _PASSES / min(group_size, 4)  # One pass shows the model each group several times.
-    useful = max(passes * rows / size, _USUAL_MIN_STEPS)
+    useful = max(passes * rows / size, MIN_STEPS)
     if recipe.time_limit:
         return int(useful * (_MORE_WITH_TIME if rows >= 10_000 else 1))
     affordable = preset.max_products / (size * multiplies_per_row(model))

@@ -38,6 +38,12 @@ class Refit(keras.callbacks.Callback):
     def on_epoch_begin(self, epoch: int, logs: Logs | None = None) -> None:
         self.rates[epoch] = float(copy_to_numpy(self.model.optimizer.learning_rate))
 
+    def start_over(self) -> None:
+        """Gives the model and its optimizer the state that they began with."""
+        self.model.set_weights(self.initial_weights)
+        for variable, value in zip(self.model.optimizer.variables, self.initial_state, strict=True):
+            variable.assign(value)
+
     def count_epochs(self, plan: CompilePlan, settings: Settings, best: int, growth: float) -> int:
         """Returns the epochs that give `growth` times the rows as many passes as `best` gave.
 
@@ -58,7 +64,9 @@ class Refit(keras.callbacks.Callback):
         calibrated = [(weight, copy_to_numpy(weight)) for weight in calibration.weights_of(plan)]
         is_finished = False
         try:
-            is_finished = self._train(model, whole, plan, settings, epochs, end)
+            is_finished = time.monotonic() < end and self._train(
+                model, whole, plan, settings, epochs, end
+            )
         finally:
             if not is_finished:
                 model.set_weights(validated)
@@ -83,9 +91,7 @@ class Refit(keras.callbacks.Callback):
     ) -> bool:
         if settings.verbose:
             print(f"Repeating the fit on all {len(whole):,} rows")
-        model.set_weights(self.initial_weights)
-        for variable, value in zip(model.optimizer.variables, self.initial_state, strict=True):
-            variable.assign(value)
+        self.start_over()
         adaptation.adapt_layers(model, self.adapted, whole.rows, plan.outputs)
         calibration.bound_members(plan, whole.rows)
         factors = plan.class_factors(settings.class_weight, whole.rows)
@@ -95,7 +101,7 @@ class Refit(keras.callbacks.Callback):
         if isinstance(model.optimizer.learning_rate, keras.Variable):  # Else it is a schedule.
             callbacks.append(keras.callbacks.LearningRateScheduler(lambda e: self.rates[e]))
         if end < math.inf:
-            callbacks.append(Deadline(end, settings.min_steps))
+            callbacks.append(Deadline(end, min_steps=0))
         stopping = EarlyStopping("loss", "last", None)
         planned = range(settings.initial_epoch, epochs)
         history = run_epochs(model, batches, None, stopping, callbacks, planned, settings.verbose)

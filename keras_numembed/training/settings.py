@@ -44,8 +44,6 @@ class Settings:
     jit_compile: bool | str = "auto"
     verbose: int | str = 1
     # What the recipe adds.
-    min_steps: int = 0
-    """The steps that run even if the time is up."""
     min_evidence: float = 0.0
     """Minimum gain in log-likelihood over the first epoch, for under 40 validation rows."""
     label_smoothing: float = 0.0

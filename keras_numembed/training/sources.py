@@ -136,7 +136,9 @@ class RowSource:
                 length = size or len(own)
                 return (own.take(order[at : at + length]) for at in range(0, len(own), length))
 
-            read = stream_reader(self.stream, cut, is_continuous=steps is not None)
+            read = stream_reader(
+                self.stream, cut, steps is not None, shuffle and is_repeatable(self.stream)
+            )
             count = sum(math.ceil(n / (size or n)) * times for n, times in self.lengths.items())
 
         replicas = count_replicas(self.encoder.model)

@@ -28,6 +28,7 @@ from keras_numembed.training.settings import Settings
 from keras_numembed.tuning import manifest
 from keras_numembed.tuning.backbones import BACKBONES
 from keras_numembed.tuning.builder_space import OPTIMIZER_OPTIONS, BuilderSpace
+from keras_numembed.tuning.fingerprints import describe_call, digest_schema
 from keras_numembed.tuning.groups import check_groups
 from keras_numembed.tuning.ranges import NO_EMBEDDING, SPACES
 from keras_numembed.tuning.recipe_space import INITIAL_TRIALS, RecipeSpace
@@ -38,6 +39,8 @@ from keras_numembed.tuning.space import (
     check_names,
 )
 from keras_numembed.tuning.trials import Trial, release_compiled_functions
+
+_OF_HYPERBAND = ("epochs", "initial_epoch")  # It sets these for each trial.
 
 
 class NumEmbedHyperModel(keras_tuner.HyperModel):
@@ -172,7 +175,7 @@ class NumEmbedHyperModel(keras_tuner.HyperModel):
         """Returns what a search folder must have been made with to be resumed."""
         return {
             **self.model_arguments,
-            **({"num_numerical": manifest.digest_schema(self.schema)} if self.schema else {}),
+            **({"num_numerical": digest_schema(self.schema)} if self.schema else {}),
             "backbone": self.backbones,
             "embedding": self.embeddings,
             "embedding_options": self.embedding_options,
@@ -233,7 +236,7 @@ class NumEmbedHyperModel(keras_tuner.HyperModel):
             kwargs["metrics"] = [*extra, *(kwargs.get("metrics") or ())]
         may_suit_others = self._space.may_lack_embedding(values)
         with trial.sorting_errors(may_suit_others), _seeded(self._seeds.get(model)):
-            self._check_arguments(trial, x, y, kwargs)
+            self._check_arguments(trial, hp, x, y, kwargs | {"callbacks": trial.callbacks})
             kwargs |= {"monitor": monitor, "mode": mode, "callbacks": trial.callbacks}
             with reusing_states(self._adapted_states):
                 history = self._space.train(values, trial, model, x, y, **kwargs)
@@ -245,7 +248,9 @@ class NumEmbedHyperModel(keras_tuner.HyperModel):
         trial.save(model, scores)
         return scores
 
-    def _check_arguments(self, trial: Trial, x: Any, y: Any, kwargs: Mapping[str, Any]) -> None:
+    def _check_arguments(
+        self, trial: Trial, hp: Any, x: Any, y: Any, kwargs: Mapping[str, Any]
+    ) -> None:
         if kwargs.get("validation_data") is None and not kwargs.get("validation_split"):
             raise ValueError(
                 "A search needs `validation_data` or `validation_split` to compare trials."
@@ -258,9 +263,11 @@ class NumEmbedHyperModel(keras_tuner.HyperModel):
                 "`hp.Fixed(name, value)`."
             )
         # keras-tuner's own tuners reuse any folder. Their callback is the only way to find it.
-        if isinstance(trial.tuner, keras_tuner.Tuner):
-            data = manifest.digest(x, y, kwargs)
-            manifest.claim(trial.tuner.project_dir, hypermodel=self._describe(), data=data)
+        if trial.folder and not hasattr(trial.tuner, "_identity"):
+            given = {"x": x, "y": y, **kwargs}
+            for name in ("metrics", *(_OF_HYPERBAND if "tuner/epochs" in hp.values else ())):
+                given.pop(name, None)
+            manifest.claim(trial.folder.parent, hypermodel=self._describe(), **describe_call(given))
 
     def declare_hyperparameters(self, hp: keras_tuner.HyperParameters) -> None:
         """Warns of names that the user declared and no trial would read."""

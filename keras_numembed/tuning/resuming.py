@@ -10,6 +10,7 @@ from keras_tuner.engine.trial import Trial, TrialStatus
 from keras_numembed.exceptions import FileWarning, warn
 from keras_numembed.internals import OracleState
 from keras_numembed.tuning import manifest
+from keras_numembed.tuning.folders import trial_folders
 
 _DAMAGE = (ValueError, KeyError, TypeError, AttributeError)
 _ENDED = (TrialStatus.COMPLETED, TrialStatus.FAILED)
@@ -18,10 +19,11 @@ _ENDED = (TrialStatus.COMPLETED, TrialStatus.FAILED)
 def resume(oracle: keras_tuner.Oracle, folder: Path) -> None:
     """Keeps every trial that ended and whose files are whole, and queues the others again."""
     lost: list[Path] = []
-    found = {path.name.removeprefix("trial_"): path for path in folder.glob("trial_*")}
     # Our hypermodel always leaves weights, but another's `fit` need not.
     has_weights = "hypermodel" in manifest.check(folder)
-    stored = {name: _read_trial(path, lost, has_weights) for name, path in found.items()}
+    stored = {
+        name: _read_trial(path, lost, has_weights) for name, path in trial_folders(folder).items()
+    }
     try:
         state = manifest.read_state(folder / "oracle.json")
         stored = dict.fromkeys(state["start_order"]) | stored

@@ -11,6 +11,7 @@ import keras_tuner
 from keras_tuner.errors import FailedTrialError, FatalValueError
 
 from keras_numembed import internals
+from keras_numembed.files import is_remote
 from keras_numembed.models.adaptation import MissingValueError
 from keras_numembed.training.callbacks import Deadline
 from keras_numembed.training.metrics import name_of
@@ -23,7 +24,7 @@ class Trial:
 
     Attributes:
         callbacks: Those to train with.
-        tuner, folder: The tuner and the trial's folder, in a search.
+        tuner, folder: The tuner and the trial's folder, in a search on this machine's disk.
         end: The `time.monotonic()` at which the search's time is up.
     """
 
@@ -32,7 +33,8 @@ class Trial:
         self.saver = next((one for one in given if isinstance(one, SaveBestEpoch)), None)
         relay = next((one for one in given if isinstance(one, TunerCallback)), None)
         self.tuner = relay and relay.tuner
-        self.folder = relay and Path(relay.tuner.get_trial_dir(relay.trial.trial_id))
+        folder = relay and relay.tuner.get_trial_dir(relay.trial.trial_id)
+        self.folder = None if folder is None or is_remote(folder) else Path(folder)
         self.end = min((one.end for one in given if isinstance(one, Deadline)), default=math.inf)
         if relay and not has_hooks(relay.tuner, "batch"):  # They would make each step wait.
             given[given.index(relay)] = _EpochRelay(relay.tuner, relay.trial)

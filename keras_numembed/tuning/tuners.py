@@ -1,5 +1,6 @@
 """Tuners whose folders survive a kill and are never mixed with another search's."""
 
+import contextlib
 import functools
 import inspect
 import math
@@ -14,10 +15,14 @@ from keras_tuner.engine.trial import Trial
 
 from keras_numembed import internals
 from keras_numembed.arguments import check_count, check_float
-from keras_numembed.files import write_atomically
+from keras_numembed.files import is_remote, write_atomically
 from keras_numembed.training.callbacks import Deadline
+from keras_numembed.training.randomness import borrowed_randomness
 from keras_numembed.tuning import manifest, processes, workers
 from keras_numembed.tuning.clock import Clock, Timekeeping
+from keras_numembed.tuning.fingerprints import describe_call, describe_model
+from keras_numembed.tuning.folders import erase_search
+from keras_numembed.tuning.hypermodel import NumEmbedHyperModel
 from keras_numembed.tuning.oracles import (
     BayesianOptimizationOracle,
     HyperbandOracle,
@@ -47,14 +52,27 @@ class GuardedTuner(internals.TunerInternals, keras_tuner.Tuner):
             check_count("trials_per_process", trials_per_process)
         self.trials_per_process = trials_per_process
         self._process: processes.TrialProcess | None = None
-        if kwargs.get("overwrite") and _has_chief():
+        folder = Path(
+            kwargs.get("directory") or ".", kwargs.get("project_name") or "untitled_project"
+        )
+        if is_remote(kwargs.get("directory")):
             raise ValueError(
-                "With a chief and workers, `overwrite=True` would let each process erase the "
-                "others' trials. Remove the folder before starting them."
+                "`directory` must be a path on this machine, where files can be replaced whole. "
+                "Mount the bucket, copy the folder to it afterwards, or use keras-tuner's own "
+                f"tuners. Received: directory={kwargs['directory']!r}"
             )
+        if kwargs.pop("overwrite", False):  # keras-tuner would erase the whole folder.
+            if _has_chief():
+                raise ValueError(
+                    "With a chief and workers, `overwrite=True` would let each process erase the "
+                    "others' trials. Use a new `directory` or `project_name`."
+                )
+            erase_search(folder)
         self._identity: dict[str, Any] = {}
         super().__init__(oracle, hypermodel, **kwargs)
         self.clock = self._start_clock()
+        # In a worker, keras-tuner has put a connection to the chief in the oracle's place.
+        self._local_oracle, self._serving_oracle = oracle, self.oracle
 
     def reload(self) -> None:
         """Checks that the folder is this search's and whole, and resumes from it."""
@@ -92,8 +110,14 @@ class GuardedTuner(internals.TunerInternals, keras_tuner.Tuner):
     def search(self, *fit_args: Any, **fit_kwargs: Any) -> None:
         """Runs the remaining trials, passing the arguments to the hypermodel's `fit`."""
         given = dict(zip(("x", "y"), fit_args, strict=False)) | fit_kwargs
-        data = {"data": manifest.digest(given["x"], given.get("y"), given)} if "x" in given else {}
-        manifest.claim(self.project_dir, **self._identity, **data)
+        self.oracle = self._serving_oracle
+        more = {"further arguments": fit_args[2:] or None, **self._options_of_trials()}
+        manifest.claim(
+            self.project_dir,
+            **self._identity,
+            **describe_call(given | more),
+            **self._default_model(),
+        )
         folder, run = (
             Path(self.project_dir),
             functools.partial(super().search, *fit_args, **fit_kwargs),
@@ -108,17 +132,36 @@ class GuardedTuner(internals.TunerInternals, keras_tuner.Tuner):
             if internals.is_worker(self):
                 with workers.heartbeat(folder, self.tuner_id, self._worker_timeout):
                     run()
+                # The chief ends with the search, so any results must come from the folder.
+                self.oracle = self._local_oracle
+                resume(self.oracle, folder)
                 return
-            self.oracle._has_had_workers = False
-            self.oracle._clock = self.clock
+            self.oracle._begin_search(self.clock)
             if _has_chief():
                 workers.watch(run, self.oracle, folder, self._worker_timeout)
             else:
                 run()
+            if self.oracle._failure:
+                raise self.oracle._failure
         finally:
             if self._process:
                 self._process.close()
             self.clock.write()
+
+    def _options_of_trials(self) -> dict[str, Any]:
+        options = {f"the tuner's {name}": getattr(self, name) for name in ("optimizer", "loss")}
+        executions = self.executions_per_trial
+        return options | {"executions_per_trial": executions if executions > 1 else None}
+
+    def _default_model(self) -> dict[str, Any]:
+        """Our own hypermodel describes itself. Another shows what it builds."""
+        if self.hypermodel is None or type(self.hypermodel) is NumEmbedHyperModel:
+            return {}
+        hp = self._local_oracle.get_space()
+        hp.values = {one.name: one.default for one in hp.space}
+        with borrowed_randomness(0), contextlib.suppress(keras_tuner.errors.FailedTrialError):
+            return {"model": describe_model(self.hypermodel.build(hp))}
+        return {}
 
     def _start_clock(self) -> Clock:
         return Clock(Path(self.project_dir, f"{self.tuner_id}.clock.json"), self.time_limit)

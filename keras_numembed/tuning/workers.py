@@ -10,28 +10,34 @@ from typing import Any
 from keras_tuner import synchronized
 from keras_tuner.engine.trial import Trial
 
+from keras_numembed.files import write_atomically
 from keras_numembed.internals import OracleState
 
 _BEATS_PER_TIMEOUT = 12
+_HAS_LEFT = "left"
 
 
 @contextlib.contextmanager
 def heartbeat(folder: Path, name: str, timeout: float) -> Iterator[None]:
-    """Shows that this worker is alive for as long as the block runs."""
+    """Shows that this worker is alive for as long as the block runs, and then that it has left."""
     stopped = threading.Event()
 
-    def beat() -> None:
-        while True:
-            with contextlib.suppress(OSError):
-                _file(folder, name).write_text(str(time.time()))
-            if stopped.wait(timeout / _BEATS_PER_TIMEOUT):
-                return
+    def write(text: str) -> None:
+        with contextlib.suppress(OSError):
+            write_atomically(_file(folder, name), text.encode())
 
-    threading.Thread(target=beat, daemon=True).start()
+    def beat() -> None:
+        while not stopped.wait(timeout / _BEATS_PER_TIMEOUT):
+            write(str(time.time()))
+
+    write(str(time.time()))
+    (thread := threading.Thread(target=beat, daemon=True)).start()
     try:
         yield
     finally:
         stopped.set()
+        thread.join()
+        write(_HAS_LEFT)
 
 
 def watch(serve: Callable[[], None], oracle: Any, folder: Path, timeout: float) -> None:
@@ -45,7 +51,7 @@ def watch(serve: Callable[[], None], oracle: Any, folder: Path, timeout: float) 
             beat = _file(folder, name).read_text() if _file(folder, name).exists() else ""
             if name not in seen or seen[name][0] != beat:
                 seen[name] = beat, time.monotonic()
-            elif time.monotonic() > seen[name][1] + timeout:
+            elif beat == _HAS_LEFT or time.monotonic() > seen[name][1] + timeout:
                 _release(oracle, name)
     server.join(2)  # Lets the last answer out.
 

@@ -8,6 +8,7 @@ from benchmarks import check_device
 from tests.helpers import ROOT
 
 
+@pytest.mark.slow
 def test_the_device_check_passes_on_the_cpu(capsys, monkeypatch):
     pytest.importorskip("rtdl_num_embeddings")
     monkeypatch.chdir(ROOT)

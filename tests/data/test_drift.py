@@ -77,7 +77,7 @@ def test_many_rare_levels_are_expected(size):
 
 
 def test_a_schema_of_format_1_skips_the_check_and_has_the_same_digest():
-    from keras_numembed.tuning.manifest import digest_schema
+    from keras_numembed.tuning.fingerprints import digest_schema
 
     config = SCHEMA.get_config() | {"format_version": 1}
     del config["summaries"], config["has_text_names"]

@@ -11,6 +11,7 @@ import scipy.sparse
 from hypothesis import given
 from hypothesis import strategies as st
 
+import keras_numembed as kne
 from keras_numembed import Schema
 from keras_numembed.training.holdout import hold_out
 from tests.estimators.tables import messy
@@ -266,3 +267,15 @@ def test_holding_out_leaves_every_class_in_training(counts, fraction):
     kept, held = hold_out(np.arange(len(classes)), fraction, seed=0, classes=classes)
     assert sorted([*kept, *held]) == list(range(len(classes)))
     assert len(set(classes[kept])) == len(counts) and len(held) <= max(fraction * len(classes), 16)
+
+
+@pytest.mark.filterwarnings("ignore::keras_numembed.ColumnWarning")
+@pytest.mark.parametrize("part", ["1", "0", "1,", "1 ", "1.", " ", "1:", "jan "])
+def test_a_very_long_cell_is_a_category_whatever_it_repeats(part):
+    cells = [
+        "1" + part * 200_000 + "x",
+        "0" + part * 200_000 + "!",
+        "2",
+    ]  # No pattern may backtrack.
+    schema = kne.Schema.infer({"code": cells})
+    assert sorted(schema.transform({"code": cells})[:, 0]) == [0, 1, 2]

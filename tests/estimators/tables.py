@@ -5,6 +5,7 @@ import pandas as pd
 
 SMALL = {
     "backbone_options": {"num_members": 2, "num_blocks": 1, "block_dim": 32},
+    "embedding": "Q-L",
     "learning_rate": 0.02,
     "max_steps": 60,
     "random_state": 0,

@@ -73,7 +73,13 @@ def test_a_refit_repeats_the_fit_from_the_same_start():
 
 def test_intervals_cover_new_people_only_with_groups():
     (x, y, who), (new_x, new_y, _) = people(300, 0), people(400, 1)
-    options = {"loss": "quantile", "max_steps": 400, "random_state": 0, "verbose": 0}
+    options = {
+        "loss": "quantile",
+        "embedding": "Q-L",
+        "max_steps": 400,
+        "random_state": 0,
+        "verbose": 0,
+    }
     options["backbone_options"] = {"num_members": 2, "num_blocks": 2, "block_dim": 64}
     options["validation_fraction"] = 0.4  # With 45 held-out people, coverage moves by 8 points.
 
@@ -202,3 +208,14 @@ def test_a_refit_narrows_the_intervals_by_the_cube_root_of_the_rows():
     np.testing.assert_allclose(
         values(model.get_layer("readout")(normal)), normal / np.cbrt(2), atol=1e-5
     )
+
+
+@pytest.mark.parametrize("shops", [["a", "b", "new"], [1, 2, 3]], ids=["names", "numbers"])
+def test_a_refit_learns_a_shop_that_only_the_later_rows_hold(shops):
+    rng = np.random.default_rng(0)
+    shop = np.r_[rng.integers(2, size=400), rng.choice([0, 1, 2, 2], 100)]
+    frame = pd.DataFrame({"shop": np.array(shops)[shop], "price": rng.normal(size=500)})
+    y = np.where(shop == 2, -2, 1) * frame.price.to_numpy() + rng.normal(0, 0.1, 500)
+    regressor = kne.NumEmbedRegressor(**SMALL | {"max_steps": 96}, refit=True, scoring="r2")
+    regressor.fit(frame[:400], y[:400], X_val=frame[400:], y_val=y[400:])
+    assert regressor.score(frame[400:], y[400:]) > 0.85

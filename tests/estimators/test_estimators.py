@@ -160,7 +160,7 @@ def test_balanced_classes_and_the_best_round():
 def test_other_backbones_and_embeddings(backbone, embedding, columns):
     sizes = {"mlp": {"hidden_dims": [32]}, "transformer": {"num_blocks": 1, "embedding_dim": 16}}
     options = {**SMALL, "backbone_options": sizes.get(backbone), "learning_rate": 0.01}
-    regressor = kne.NumEmbedRegressor(**options, backbone=backbone, embedding=embedding)
+    regressor = kne.NumEmbedRegressor(**options | {"embedding": embedding}, backbone=backbone)
     assert regressor.fit(FRAME[columns], Y).score(NEW, NEW_Y) > 0.25
     assert regressor.model_.name == backbone
 

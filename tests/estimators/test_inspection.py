@@ -1,6 +1,8 @@
 """An estimator's importances, vectors, callbacks and pictures."""
 
+import copy
 import pickle
+from unittest import mock
 
 import keras
 import numpy as np
@@ -108,3 +110,10 @@ def test_the_plots_of_shap_take_an_explanation(fitted):
     for draw, given in ((shap.plots.waterfall, found[0]), (shap.plots.beeswarm, found)):
         assert "plan" in str(draw(given, show=False).get_yticklabels())
         plt.close("all")
+
+
+def test_showing_an_estimator_in_a_notebook_runs_no_model(fitted, monkeypatch):
+    fresh = copy.copy(fitted)
+    monkeypatch.setattr(kne.TableModel, "__call__", mock.Mock(side_effect=AssertionError))
+    assert "NumEmbedRegressor" in fresh._repr_html_()
+    assert not {"model_", "_importances", "_embedder"} & set(vars(fresh))

@@ -28,14 +28,17 @@ def test_a_good_fit_is_quiet_and_a_useless_one_is_not():
             kne.NumEmbedRegressor(**options).fit(X, y)
 
 
+@pytest.mark.filterwarnings("ignore:The model has not learned from the validation rows")
 def test_when_setting_up_takes_all_the_time_the_model_still_learns_and_says_so(monkeypatch):
     ticks = itertools.count(step=20)
     monkeypatch.setattr(callbacks.time, "monotonic", lambda: next(ticks))
     x = table(20_000, 8)[0]
     y = x[:, 0] + x[:, 1] ** 2
-    with pytest.warns(kne.TrainingWarning, match="`time_limit`"):
-        regressor = kne.NumEmbedRegressor(time_limit=10, random_state=0, verbose=0).fit(x, y)
-    assert r2_score(y[:500], regressor.predict(x[:500])) > 0.7
+    options = SMALL | {"max_steps": 2048, "time_limit": 10, "embedding": "Q-L"}
+    with pytest.warns(kne.TrainingWarning, match="over its `time_limit`"):
+        regressor = kne.NumEmbedRegressor(**options).fit(x, y)
+    assert r2_score(y[:500], regressor.predict(x[:500])) > 0.95
+    assert len(regressor.history_["loss"]) == 2  # It ended at step 256, in epochs of 160.
 
 
 def test_a_scorer_with_no_positive_to_rank_gives_way_to_the_loss():

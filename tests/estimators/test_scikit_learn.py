@@ -24,6 +24,7 @@ NEED_TRAINING = ("_train", "_classes", "_class_weight", "_one_label", "_multiout
 
 
 # The checks fit about 200 models, and only PyTorch does so without compiling each one.
+@pytest.mark.slow
 @pytest.mark.skipif(keras.backend.backend() != "torch", reason="run on PyTorch")
 @pytest.mark.filterwarnings("ignore:Columns", "ignore::keras_numembed.TrainingWarning")
 @parametrize_with_checks(
@@ -36,6 +37,7 @@ def test_check_estimator(estimator, check):
     check(estimator)
 
 
+@pytest.mark.slow
 def test_a_pipeline_in_a_parallel_grid_search():
     pipeline = make_pipeline(StandardScaler(), kne.NumEmbedRegressor(**SMALL))
     grid = {"numembedregressor__learning_rate": [1e-6, 0.02]}

@@ -14,6 +14,8 @@ import keras_numembed as kne
 from tests.helpers import run_python, table, values
 from tests.layers.cases import CASES
 
+pytestmark = pytest.mark.every_backend
+
 X, Y = table()
 LATER_X, LATER_Y = 3 * X[::-1] + 1, 2 * Y + 1
 every_case = pytest.mark.parametrize("name", CASES)
@@ -128,6 +130,7 @@ def test_another_number_of_columns_is_refused(name, count, model):
             adapt(layer, x, Y)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(keras.backend.backend() != "tensorflow", reason="one backend shows it")
 def test_keras_file_loads_in_a_fresh_process(model, expected, tmp_path):
     model.save(tmp_path / "model.keras")

@@ -12,6 +12,8 @@ from keras_numembed.layers.kinds import KINDS
 from tests.helpers import count_trainable, equation_1, gradients, table, values
 from tests.layers.cases import EDGES
 
+pytestmark = pytest.mark.every_backend
+
 X, Y = table()
 
 

@@ -11,6 +11,8 @@ import keras_numembed as kne
 from keras_numembed.layers.kinds import KINDS
 from tests.helpers import table, values
 
+pytestmark = pytest.mark.every_backend
+
 X, Y = table()
 
 
@@ -74,3 +76,11 @@ def test_tree_bins_take_memory_in_proportion_to_the_input(labels):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 600 * len(labels)
+
+
+def test_a_sequential_with_no_input_does_not_round_under_a_mixed_policy():
+    keras.config.set_dtype_policy("mixed_float16")
+    x = np.float32([[5000], [5001], [5002]])
+    model = keras.Sequential([kne.PiecewiseLinearEncoding(bin_edges=[[5000, 5002]])])
+    model.build((None, 1))  # As `fit` and `adapt` do.
+    np.testing.assert_array_equal(model.predict(x, verbose=0).ravel(), [0, 0.5, 1])

@@ -40,6 +40,7 @@ def assert_same(folder, name, found):
     np.testing.assert_allclose(found[:4], stored[name], rtol=1e-5, atol=1e-5)
 
 
+@pytest.mark.every_backend
 def test_every_layer(folder):
     model = keras.saving.load_model(folder / "layers.keras")
     assert_same(folder, "layers", model.predict_on_batch(make.INPUTS))
@@ -63,6 +64,7 @@ def test_models_with_a_schema(folder):
     assert_same(folder, "table_embedding", values(layer(make.WIDE_FRAME)))
 
 
+@pytest.mark.every_backend
 @pytest.mark.parametrize("folder", RELEASES[1:], ids=lambda folder: folder.name)
 def test_a_recipe_opens_in_every_form_and_trains_on(folder, tmp_path):
     rows = make.CROSSED_FRAME, make.CROSSED_Y
@@ -178,6 +180,15 @@ def test_a_search_folder_gives_its_model_and_resumes(folder, tmp_path):
     shutil.copytree(folder / "search", tmp_path / "search")
     tuner = make.make_tuner(tmp_path, max_trials=2)
     assert_same(folder, "search", tuner.get_best_models()[0].predict_on_batch(make.X))
+    tuner.search(make.X, make.Y, **make.SEARCH)
+    assert [trial.status for trial in tuner.oracle.trials.values()] == ["COMPLETED"] * 2
+
+
+def test_a_search_with_a_manifest_of_format_2_resumes_only_with_its_own_arguments(tmp_path):
+    shutil.copytree(make.HERE / "manifest_format_2/search", tmp_path / "search")
+    tuner = make.make_tuner(tmp_path, max_trials=2)
+    with pytest.raises(ValueError, match="different search.*epochs"):
+        tuner.search(make.X, make.Y, **make.SEARCH | {"epochs": 2})
     tuner.search(make.X, make.Y, **make.SEARCH)
     assert [trial.status for trial in tuner.oracle.trials.values()] == ["COMPLETED"] * 2
 

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import keras
 import numpy as np
 import pandas as pd
@@ -52,10 +54,9 @@ def test_keras_normalization_skips_missing_values_and_does_not_go_stale():
 
 def test_given_edges_and_frozen_layers_are_left_alone():
     given = kne.NumericalEmbedding("Q", bin_edges=[[0, 1]] * 3)
-    with pytest.warns(UserWarning, match="already has bin edges.*`normalization=None`"):
-        model = kne.build_mlp(3, embedding=given)
+    model = kne.build_mlp(3, embedding=given, normalization=kne.QuantileNormalization(name="own"))
     kne.adapt(model, X, Y)
-    normalization = model.get_layer("normalization")
+    normalization = model.get_layer("own")
     normalization.trainable = False
     before = values(normalization.landmarks)
     kne.adapt(model, RAW, Y + 5)
@@ -111,3 +112,30 @@ def test_an_inverted_normalization_is_left_alone():
     output.adapt(RAW)
     kne.adapt(keras.Sequential([keras.Input((3,)), kne.QuantileNormalization(), output]), X)
     np.testing.assert_allclose(output.get_weights()[0], RAW.mean(0), rtol=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore::keras_numembed.ColumnWarning")
+def test_a_wide_tables_embeddings_are_never_held_for_all_rows():
+    x, y = table(4000, 80)
+    features = kne.TableFeatures(kne.Schema.infer(x, y))
+    tracemalloc.start()
+    features.adapt(x, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < len(x) * features.width * 4
+
+
+@pytest.mark.filterwarnings("error::keras_numembed.NumEmbedWarning")
+def test_edges_from_raw_values_are_found_again_behind_a_normalisation_or_refused():
+    x, y = table(200)
+    x, options = 1000 + 50 * x, {"epochs": 1, "verbose": 0}
+    embedding = kne.NumericalEmbedding("Q-L", num_bins=4)
+    embedding.adapt(x)
+    kne.train(kne.build_mlp(3, embedding=embedding), x, y, **options)
+    assert abs(np.concatenate(embedding.get_bin_edges())).max() < 6
+    fixed = kne.NumericalEmbedding("Q-L", bin_edges=kne.compute_bin_edges(x, num_bins=4))
+    with pytest.raises(ValueError, match="`bin_edges`.*`normalization=None`"):
+        kne.train(kne.build_mlp(3, embedding=fixed), x, y, **options)
+    with pytest.raises(ValueError, match="`bin_edges`.*`normalization=None`"):
+        kne.NumEmbedRegressor(embedding=fixed).fit(x, y)
+    assert kne.train(kne.build_mlp(3, embedding=fixed, normalization=None), x, y, **options).epoch

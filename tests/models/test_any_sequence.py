@@ -8,6 +8,8 @@ from keras import callbacks
 import keras_numembed as kne
 from tests.tabular.test_table_features import postcodes
 
+pytestmark = pytest.mark.every_backend
+
 FRAME, EFFECT, NOISE = postcodes(160, 40)
 Y = (EFFECT + FRAME["size"] + NOISE / 4).to_numpy("float32")
 CALLS = ("fit", "fit", "evaluate", "predict", "set_weights", "save_and_load", "clone")

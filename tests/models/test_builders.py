@@ -41,6 +41,7 @@ def test_either_input_may_be_absent(build):
         np.testing.assert_array_equal(values(model({name: BOTH[name]})), predictions)
 
 
+@pytest.mark.slow
 def test_trained_models_open_on_the_other_backends(tmp_path):
     pytest.importorskip("torch")
     x = {"numerical": np.where(X > 2, np.nan, X), "categorical": CODES}

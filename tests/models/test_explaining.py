@@ -102,3 +102,10 @@ def test_typical_rows_keep_rare_values_gaps_and_shares():
     found = np.mean(rows[:, 0] > 0), np.isnan(rows[:, 1]).mean(), rows[:, 2].mean()
     assert found == pytest.approx((0.02, np.isnan(table["gaps"]).mean(), 0.1), abs=0.01)
     assert np.nanstd(rows[:, 1]) == pytest.approx(1, abs=0.1)
+
+
+def test_a_far_date_is_shown_beside_one_with_fractional_seconds(model):
+    dates = ["9999-12-31", "2024-01-31 12:00:00.25", None]
+    found = kne.explain(model, NEW[:3].assign(**{"listed on": dates}), num_paths=1)
+    assert list(found.data[:2, 3]) == [pd.Timestamp(date) for date in dates[:2]]
+    assert found.data[2, 3] is pd.NaT

@@ -9,6 +9,8 @@ from benchmarks.runtimes import FILES
 from benchmarks.serving import export, run_files
 from tests.helpers import table
 
+pytestmark = pytest.mark.tensorflow
+
 BACKEND = keras.backend.backend()
 FORMATS = {"tensorflow": list(FILES), "jax": ["tf_saved_model"], "torch": ["onnx"]}[BACKEND]
 

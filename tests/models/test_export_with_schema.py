@@ -9,6 +9,8 @@ from benchmarks.runtimes import FILES
 from benchmarks.serving import export_table, run_files
 from tests.shop import FRAME, NEW, PRICE, SOLD, small
 
+pytestmark = pytest.mark.tensorflow
+
 BACKEND = keras.backend.backend()
 FORMATS = {"jax": ["tf_saved_model"], "torch": ["onnx"]}.get(BACKEND, ["tf_saved_model", "onnx"])
 

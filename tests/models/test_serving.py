@@ -67,6 +67,7 @@ def open_file(path, format):
     return json.loads(text), lambda inputs: model.serve(inputs).numpy()
 
 
+@pytest.mark.every_backend
 @pytest.mark.filterwarnings("ignore::keras_numembed.ColumnWarning")
 @pytest.mark.parametrize("format", FORMATS)
 def test_odd_records_of_every_kind_get_the_predictions_of_predict(format, tmp_path):
@@ -108,13 +109,9 @@ def tiny():
     return model
 
 
-def test_a_file_lists_its_quantile_levels_and_a_misleading_name_gets_a_warning(tiny, tmp_path):
-    path = tmp_path / "model.onnx"
-    if FORMATS[0] == "onnx":
-        tiny.export(path, "onnx", levels=[0.1, 0.9])
-    else:
-        with pytest.warns(kne.FileWarning, match="format='onnx'"):
-            tiny.export(path, levels=[0.1, 0.9])
+def test_a_file_lists_its_quantile_levels(tiny, tmp_path):
+    path = tmp_path / ("model.onnx" if FORMATS[0] == "onnx" else "model")
+    tiny.export(path, levels=[0.1, 0.9])
     assert open_file(path, FORMATS[0])[0]["outputs"][0]["quantile_levels"] == [0.1, 0.9]
     if BACKEND == "jax":
         assert b"CUDA" in (path / "saved_model.pb").read_bytes()

@@ -20,7 +20,6 @@ from tests.stack import (
     features,
     head,
     infer,
-    on_one_backend,
     sequential,
 )
 
@@ -37,6 +36,7 @@ def assert_rises(model):
     assert np.diff(curve).min() > -1e-4 and curve[-1] > curve[0] + 0.01
 
 
+@pytest.mark.every_backend
 def test_a_monotone_rule_needs_no_layout_and_survives_every_copy(tmp_path):
     def build():
         return sequential(ruled(), layers.Dropout(0.1), head(), kne.TargetScaling())
@@ -65,7 +65,6 @@ def test_a_monotone_rule_needs_no_layout_and_survives_every_copy(tmp_path):
         assert_rises(one)
 
 
-@on_one_backend
 def test_a_rule_passes_a_concatenation_a_subclass_and_a_wrapper():
     table = keras.Input((2,))
     joined = layers.concatenate([table[:, 1:], ruled()(table)])
@@ -76,7 +75,6 @@ def test_a_rule_passes_a_concatenation_a_subclass_and_a_wrapper():
         assert_rises(model)
 
 
-@on_one_backend
 @pytest.mark.parametrize(
     "behind",
     [
@@ -96,7 +94,6 @@ def test_a_rule_that_later_layers_cannot_keep_is_refused(behind):
         np.testing.assert_array_equal(found, expected)
 
 
-@on_one_backend
 def test_half_of_the_members_never_see_the_finest_frequencies():
     model = kne.TableModel.wrap(sequential(layer := kne.TableFeatures(infer()), tabm := head()))
     model.compile(kne.Muon(), "mse")
@@ -105,6 +102,7 @@ def test_half_of_the_members_never_see_the_finest_frequencies():
     assert set(members) == {0, 2} and set(entries) == set(layer.layout.optional) == {20, 21, 22, 23}
 
 
+@pytest.mark.every_backend
 def test_a_rule_is_not_lost_by_adapting_the_layer_alone():
     model = sequential(ruled(), head())
     model.layers[0].adapt(FRAME, WAVE)
@@ -114,6 +112,7 @@ def test_a_rule_is_not_lost_by_adapting_the_layer_alone():
     assert model.layers[1].signs is not None
 
 
+@pytest.mark.every_backend
 @pytest.mark.parametrize("flat", [features, lambda: kne.TableEmbedding(infer(), embedding_dim=2)])
 def test_raw_numbers_in_place_of_codes_are_refused_or_give_nan(flat):
     model = sequential(flat(), layers.Flatten(), head())
@@ -127,6 +126,7 @@ def test_raw_numbers_in_place_of_codes_are_refused_or_give_nan(flat):
     )
 
 
+@pytest.mark.every_backend
 @pytest.mark.parametrize(
     "make", [layers.Normalization, lambda: layers.GaussianNoise(0.1), lambda: layers.Dropout(0.5)]
 )
@@ -137,13 +137,13 @@ def test_a_layer_that_spoils_the_codes_is_refused(make):
     assert not model.layers[1].is_adapted
 
 
-@on_one_backend
 def test_noise_may_come_first_where_there_are_only_numbers():
     layer = kne.TableFeatures(kne.Schema.infer(X, Y), embedding="L")
     kne.adapt(sequential(layers.GaussianNoise(0.1), layer, head()), X, Y)
     assert layer.is_adapted
 
 
+@pytest.mark.every_backend
 def test_the_log_link_does_not_depend_on_how_the_model_is_written():
     counts, x = np.exp(2 * X[:, 0]), np.array([[1.0]], "float32")
     for make, between in [
@@ -160,6 +160,7 @@ def test_the_log_link_does_not_depend_on_how_the_model_is_written():
     assert values(scaling(x)).item() == pytest.approx(counts.mean() + counts.std(), rel=1e-4)
 
 
+@pytest.mark.every_backend
 def test_a_mixed_policy_keeps_prices_apart_or_is_refused():
     keras.config.set_dtype_policy("mixed_float16")
     prices = (40_000 + np.arange(300, dtype="float32"))[:, None]  # float16 has ten of them.
@@ -179,7 +180,6 @@ def test_a_mixed_policy_keeps_prices_apart_or_is_refused():
         assert len(np.unique(values(model(prices)), axis=0)) == 300
 
 
-@on_one_backend
 @pytest.mark.parametrize("make", [sequential, Subclassed])
 @pytest.mark.parametrize(
     ("units", "activation", "y", "rule"),
@@ -197,7 +197,6 @@ def test_labels_that_a_head_cannot_give_are_refused(make, units, activation, y, 
         wrapped.fit(FRAME, y, **ROWS)
 
 
-@on_one_backend
 @pytest.mark.parametrize("trained", ["leaves", "stays"])
 def test_a_wrapped_model_speaks_of_the_class_that_was_trained(trained, tmp_path):
     schema = infer(LABELS)
@@ -217,7 +216,6 @@ def test_a_wrapped_model_speaks_of_the_class_that_was_trained(trained, tmp_path)
         assert trained in kne.explain(wrapped, FRAME[:2]).output_names
 
 
-@on_one_backend
 def test_classes_that_were_coded_in_another_order_keep_their_names():
     labels = np.array(["c", "a", "b"])[X[:, 1].astype(int)]
     model = sequential(features(labels), head(3, "softmax"))
@@ -228,7 +226,6 @@ def test_classes_that_were_coded_in_another_order_keep_their_names():
     assert kne.TableModel.wrap(model).schema.classes == (False, True)
 
 
-@on_one_backend
 def test_an_ignored_class_is_no_wrong_label():
     model = kne.TableModel.wrap(sequential(features(None), head(2, "softmax")))
     model.compile(kne.Muon(), keras.losses.SparseCategoricalCrossentropy(ignore_class=-1))
@@ -236,7 +233,6 @@ def test_an_ignored_class_is_no_wrong_label():
     assert (values(model(X)).argmax(axis=1) == X[:, 1] - 1)[X[:, 1] > 0].all()
 
 
-@on_one_backend
 def test_a_models_own_loss_is_not_dropped():
     class Penalized(Subclassed):
         def compute_loss(self, *args, **kwargs):
@@ -250,7 +246,6 @@ def test_a_models_own_loss_is_not_dropped():
     np.testing.assert_allclose(found, values(model(X)), atol=1e-5)
 
 
-@on_one_backend
 def test_copies_of_a_wrapped_model_keep_its_schema():
     model = kne.TableModel.wrap(keras.Sequential([features(), head()]))
     kne.adapt(model, FRAME, Y)
@@ -265,6 +260,7 @@ def test_copies_of_a_wrapped_model_keep_its_schema():
     assert keras.models.clone_model(kne.build_mlp(infer())).schema == infer()
 
 
+@pytest.mark.every_backend
 def test_two_table_layers_have_their_own_paths():
     table = keras.Input((2,))
     model = keras.Model(table, head()(layers.concatenate([features()(table), features()(table)])))
@@ -276,6 +272,7 @@ def test_two_table_layers_have_their_own_paths():
     np.testing.assert_array_equal(values(model(X)), expected)
 
 
+@pytest.mark.every_backend
 def test_a_quantized_model_saves(tmp_path):
     model = sequential(features(), head(), kne.TargetScaling())
     kne.adapt(model, X, Y)
@@ -288,6 +285,7 @@ def test_a_quantized_model_saves(tmp_path):
     assert 0 < abs(found - exact).max() < 0.05
 
 
+@pytest.mark.every_backend
 def test_a_forgotten_adapt_names_the_layer_and_the_way_on():
     model = sequential(features(), head())
     model.compile(kne.Muon(), "mse")
@@ -298,6 +296,7 @@ def test_a_forgotten_adapt_names_the_layer_and_the_way_on():
         kne.adapt(model, FRAME.astype({"store": str}), Y)
 
 
+@pytest.mark.every_backend
 def test_a_second_adapt_replaces_the_first():
     model = sequential(kne.QuantileNormalization())
     for shift in (100, 0):

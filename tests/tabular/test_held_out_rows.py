@@ -9,7 +9,6 @@ import pytest
 import keras_numembed as kne
 from keras_numembed.tabular.statistics import seen_rows
 from tests.helpers import values
-from tests.stack import on_one_backend
 from tests.tabular.test_table_features import postcodes
 
 FRAME, EFFECT, NOISE = postcodes(6000)
@@ -27,7 +26,7 @@ def linear(**options):
 
 
 @pytest.mark.parametrize(
-    "route", ["stock", *(pytest.param(one, marks=on_one_backend) for one in ("wrapped", "train"))]
+    "route", [pytest.param("stock", marks=pytest.mark.every_backend), "wrapped", "train"]
 )
 def test_the_validation_score_after_adapt_on_all_rows_is_that_of_new_rows(route):
     model, x = linear(), SCHEMA.transform(KNOWN)
@@ -43,7 +42,6 @@ def test_the_validation_score_after_adapt_on_all_rows_is_that_of_new_rows(route)
     assert on_new_rows < 0.8 * Y.var()
 
 
-@on_one_backend
 def test_a_wrapped_fit_adapts_once_and_on_its_training_part():
     model, oracle = kne.TableModel.wrap(linear()), linear()
     kne.adapt(oracle, SCHEMA.transform(KNOWN[:1800]), Y_KNOWN[:1800])
@@ -58,7 +56,6 @@ def test_a_wrapped_fit_adapts_once_and_on_its_training_part():
                 np.testing.assert_array_equal(values(found), values(expected))
 
 
-@on_one_backend
 @pytest.mark.parametrize("kind", ["function", "generator", "endless function"])
 def test_a_wrapped_fit_adapts_on_a_stream_and_loses_no_batch(kind):
     def batches():
@@ -77,7 +74,6 @@ def test_a_wrapped_fit_adapts_on_a_stream_and_loses_no_batch(kind):
     assert values(model.optimizer.iterations) == 6
 
 
-@on_one_backend
 def test_a_monotone_rule_holds_through_the_rows_that_adapt_saw():
     frame = KNOWN.assign(other=np.random.default_rng(1).normal(size=3000))
     schema = kne.Schema.infer(frame, Y_KNOWN)
@@ -88,6 +84,7 @@ def test_a_monotone_rule_holds_through_the_rows_that_adapt_saw():
     assert np.median(abs(values(model(x + np.float32([0, 0, 0.01]))) - values(model(x)))) > 0
 
 
+@pytest.mark.every_backend
 def test_the_filter_knows_its_rows_and_hardly_any_other():
     x = np.random.default_rng(0).normal(size=(40_000, 3)).astype("float32")
     x[:, 0], x[::7, 1] = np.arange(40_000) % 500, np.nan
@@ -97,7 +94,6 @@ def test_the_filter_knows_its_rows_and_hardly_any_other():
     assert found[:20_000].all() and found[20_000:].mean() < 1e-3
 
 
-@on_one_backend
 @pytest.mark.parametrize("share", [1.0, 20, 0.9999])
 def test_a_refused_split_adapts_nothing(share):
     model = kne.TableModel.wrap(inner := linear())

@@ -39,6 +39,7 @@ def model():
     return model
 
 
+@pytest.mark.every_backend
 def test_it_learns_and_saves_with_its_schema(model, tmp_path):
     predicted = model.predict_on_batch(X_NEW)
     assert r2_score(NEW_PRICE, predicted) > 0.8
@@ -51,6 +52,7 @@ def test_it_learns_and_saves_with_its_schema(model, tmp_path):
         np.testing.assert_array_equal(found, expected)
 
 
+@pytest.mark.every_backend
 @pytest.mark.skipif(BACKEND == "jax", reason="JAX has no route to ONNX")
 def test_it_exports_to_onnx(model, tmp_path):
     expected = model.predict_on_batch(KNOWN_AND_NEW)
@@ -60,6 +62,7 @@ def test_it_exports_to_onnx(model, tmp_path):
     np.testing.assert_allclose(found, expected, rtol=1e-4)
 
 
+@pytest.mark.every_backend
 @pytest.mark.skipif(BACKEND == "torch", reason="PyTorch has no route to a SavedModel")
 def test_it_exports_to_a_saved_model(model, tmp_path):
     import tensorflow as tf
@@ -70,6 +73,8 @@ def test_it_exports_to_a_saved_model(model, tmp_path):
     np.testing.assert_allclose(loaded.serve(KNOWN_AND_NEW), expected, rtol=1e-4)
 
 
+@pytest.mark.slow
+@pytest.mark.every_backend
 def test_beside_another_input_on_a_dataset_with_mixed_precision_and_xla():
     import tensorflow as tf
 

@@ -9,7 +9,7 @@ from sklearn.metrics import r2_score
 import keras_numembed as kne
 from keras_numembed.backends import copy_to_numpy
 from tests.helpers import values
-from tests.stack import FRAME, Subclassed, X, Y, head, infer, on_one_backend, sequential
+from tests.stack import FRAME, Subclassed, X, Y, head, infer, sequential
 from tests.tabular.test_tabm import members_of
 
 WEIGHT = np.linspace(0, 2, 512)
@@ -24,14 +24,11 @@ def range_of_errors(y, found):
 @pytest.mark.parametrize(
     ("make", "loss", "oracle"),
     [
-        (sequential, "mae", lambda e: np.mean(abs(e) * WEIGHT)),
-        (sequential, range_of_errors, lambda e: np.ptp(e) * WEIGHT.mean()),
         pytest.param(
-            Subclassed,
-            keras.losses.MeanSquaredError("sum"),
-            lambda e: np.sum(e**2 * WEIGHT),
-            marks=on_one_backend,
+            sequential, "mae", lambda e: np.mean(abs(e) * WEIGHT), marks=pytest.mark.every_backend
         ),
+        (sequential, range_of_errors, lambda e: np.ptp(e) * WEIGHT.mean()),
+        (Subclassed, keras.losses.MeanSquaredError("sum"), lambda e: np.sum(e**2 * WEIGHT)),
     ],
 )
 def test_a_wrapped_model_trains_on_the_mean_of_its_members_losses(make, loss, oracle):
@@ -49,7 +46,6 @@ def test_a_wrapped_model_trains_on_the_mean_of_its_members_losses(make, loss, or
     np.testing.assert_allclose((bias - values(layer.weights[-1]))[:, 0], slopes, 1e-3, 1e-4)
 
 
-@on_one_backend
 def test_members_that_are_joined_with_an_offset_still_learn():
     table = keras.Input((2,))
     model = kne.TableModel.wrap(keras.Model(table, head()(table) + table[:, 1:]), infer())
@@ -58,7 +54,6 @@ def test_members_that_are_joined_with_an_offset_still_learn():
     assert r2_score(Y, model.predict(FRAME, verbose=0)) > 0.8
 
 
-@on_one_backend
 @pytest.mark.parametrize("is_built", [False, True])
 def test_smoothing_pulls_each_member_towards_the_base_rate(is_built):
     y, options = (Y > 2).astype("float32"), {"num_members": 4, "dropout": 0}
@@ -77,6 +72,7 @@ def test_smoothing_pulls_each_member_towards_the_base_rate(is_built):
     np.testing.assert_allclose((bias - values(layer.weights[-1]))[:, 0], expected, atol=1e-5)
 
 
+@pytest.mark.every_backend
 def test_a_stock_model_learns_from_batches_of_one():
     model, y = sequential(head()), X[:, 0] - X[:, 1]
     model.compile(kne.Muon(), "mse")
@@ -84,6 +80,7 @@ def test_a_stock_model_learns_from_batches_of_one():
     assert r2_score(y, values(model(X))) > 0.8
 
 
+@pytest.mark.every_backend
 @pytest.mark.parametrize(("activation", "loss"), [(None, "mse"), ("sigmoid", "bce")])
 def test_rows_of_weight_zero_change_nothing(activation, loss):
     model = sequential(head(1, activation, label_smoothing=0.1))

@@ -14,7 +14,6 @@ from keras_numembed.tabular.statistics.level_gate import LevelGate
 from keras_numembed.tabular.statistics.target_encoding import TargetEncoding
 from tests.helpers import values
 from tests.shop import FRAME, PRICE
-from tests.stack import on_one_backend
 
 SCHEMA = kne.Schema.infer(FRAME, PRICE)
 X = SCHEMA.transform(FRAME)
@@ -44,7 +43,7 @@ def correlation(first, second):
 
 
 @pytest.mark.filterwarnings("ignore:Columns")
-@pytest.mark.parametrize("copies", [1, pytest.param(3, marks=on_one_backend)])
+@pytest.mark.parametrize("copies", [1, 3])
 def test_a_row_sees_its_levels_effect_but_not_its_own_noise(copies):
     frame, effect, noise = postcodes()
     frame, effect, noise = pd.concat([frame] * copies), *np.tile([effect, noise], copies)
@@ -55,7 +54,6 @@ def test_a_row_sees_its_levels_effect_but_not_its_own_noise(copies):
     assert correlation(means(False, x), noise) > 0.2
 
 
-@on_one_backend
 def test_a_little_noise_on_the_numbers_lets_little_leak():
     frame, effect, noise = postcodes()
     means, x = adapted_encoding(frame, effect + noise)
@@ -63,7 +61,6 @@ def test_a_little_noise_on_the_numbers_lets_little_leak():
     assert abs(correlation(means(True, x), noise)) < 0.08
 
 
-@on_one_backend
 def test_rows_that_are_only_a_category_teach_the_trust_that_new_rows_deserve():
     frame, effect, noise = postcodes(12_000, 2000, with_number=False)
     means, _ = adapted_encoding(frame, effect + noise)
@@ -72,13 +69,13 @@ def test_rows_that_are_only_a_category_teach_the_trust_that_new_rows_deserve():
     assert in_training == pytest.approx(on_new_rows, rel=0.05)
 
 
-@on_one_backend
 def test_levels_that_say_nothing_get_no_mean():
     frame, _, noise = postcodes()
     means, _ = adapted_encoding(frame, noise)
     assert not means(True).any() and not means(False).any()
 
 
+@pytest.mark.every_backend
 def test_the_backend_finds_the_folds_that_numpy_did():
     rng = np.random.default_rng(0)
     x = (rng.normal(size=(4000, 4)) * [1, 1e-20, 1e20, 1]).astype("float32")
@@ -104,9 +101,7 @@ class WithoutTraining(Subclassed):
         return super().call(x)
 
 
-@pytest.mark.parametrize(
-    "route", ["fit", pytest.param("fit without a training mode", marks=on_one_backend), "train"]
-)
+@pytest.mark.parametrize("route", ["fit", "fit without a training mode", "train"])
 def test_no_target_leaks_from_start_to_end(route):
     """With its own target in its level's mean, a row's error would be far below the noise."""
     frame, effect, noise = postcodes()
@@ -135,7 +130,6 @@ def test_no_target_leaks_from_start_to_end(route):
     assert 1.25 < error < 1.7  # 2 with no statistics, and 0.9 with a leak.
 
 
-@on_one_backend
 def test_it_gives_the_vector_that_the_recipe_does():
     layer, model = kne.TableFeatures(SCHEMA), kne.Recipe().build(SCHEMA)
     layer.adapt(FRAME, PRICE)
@@ -199,7 +193,6 @@ def test_three_columns_that_act_only_together_are_crossed():
     assert correlation(first_cross, by_pandas) > 0.99
 
 
-@on_one_backend
 def test_a_cross_is_never_too_large_to_look_up_exactly():
     rng = np.random.default_rng(0)
     few = rng.integers(6, size=(4000, 3))
@@ -214,7 +207,6 @@ def test_a_cross_is_never_too_large_to_look_up_exactly():
     assert len(pair) == 2 and correlation(values(layer(codes))[:, 6], by_pandas) > 0.99
 
 
-@on_one_backend
 def test_on_a_wide_table_each_number_counts_by_what_it_says_of_the_target():
     rng = np.random.default_rng(0)
     frame = pd.DataFrame(rng.normal(size=(500, 60))).add_prefix("x")
@@ -235,7 +227,6 @@ def test_on_a_wide_table_each_number_counts_by_what_it_says_of_the_target():
     assert list(np.argsort(-linear)[:2]) == [3, 40]
 
 
-@on_one_backend
 def test_a_wide_recipe_fuses_and_takes_weights_that_were_stored_without_relevance(tmp_path):
     frame = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 50))).add_prefix("x")
     y = np.exp(2 * frame.x0)

@@ -23,6 +23,7 @@ def members_of(layer, x):
     )
 
 
+@pytest.mark.every_backend
 def test_it_predicts_the_members_mean_after_the_activation():
     layer = kne.TabM(3, activation="softmax", num_members=4, hidden_dims=[6])
     found = values(layer(X))
@@ -39,6 +40,7 @@ def test_in_training_each_row_gets_one_member_and_in_time_every_member(rows):
     assert set(distances.argmin(axis=-1)[:, 0]) == {0, 1, 2, 3}
 
 
+@pytest.mark.every_backend
 @pytest.mark.parametrize(
     ("activation", "loss", "link"),
     [(None, "mse", lambda z: z), ("sigmoid", "bce", expit), ("exponential", "poisson", np.exp)],
@@ -88,3 +90,8 @@ def test_a_monotone_rule_holds_for_any_weights():
 def test_bad_arguments_are_named(wrong):
     with pytest.raises(ValueError, match=next(iter(wrong))):
         kne.TabM(1, **wrong)
+
+
+def test_more_blocks_than_the_stated_limit_are_refused():
+    with pytest.raises(ValueError, match=r"len\(hidden_dims\)` must be .* to 256"):
+        kne.TabM(1, hidden_dims=[2] * 257)

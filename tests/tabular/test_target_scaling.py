@@ -7,7 +7,7 @@ from sklearn.metrics import r2_score
 
 import keras_numembed as kne
 from tests.helpers import values
-from tests.stack import FRAME, ROWS, X, Y, features, head, infer, on_one_backend, sequential
+from tests.stack import FRAME, ROWS, X, Y, features, head, infer, sequential
 
 PRICE, RATE = Y * 2e5 + 1e6, np.cos(2 * X[:, 0]) * 0.02 + 0.1
 
@@ -20,7 +20,7 @@ def fitted(model, y, loss, optimizer=None, epochs=20):
 
 
 @pytest.mark.parametrize(
-    "loss", ["mse", *(pytest.param(one, marks=on_one_backend) for one in ("mae", "huber"))]
+    "loss", [pytest.param("mse", marks=pytest.mark.every_backend), "mae", "huber"]
 )
 def test_a_price_and_a_rate_are_both_learned(loss):
     y = np.stack([PRICE, RATE], axis=1)
@@ -28,7 +28,6 @@ def test_a_price_and_a_rate_are_both_learned(loss):
     assert r2_score(y, values(found), multioutput="raw_values").min() > 0.8
 
 
-@on_one_backend
 def test_as_two_outputs_too():
     table, y = keras.Input((2,)), {"price": PRICE, "rate": RATE}
     x = keras.layers.Dense(32, "relu")(keras.layers.Dense(32, "relu")(table))
@@ -37,7 +36,6 @@ def test_as_two_outputs_too():
     assert min(r2_score(y[name], values(found[name])) for name in y) > 0.9
 
 
-@on_one_backend
 @pytest.mark.parametrize("unit", [1e-8, 1e14])
 def test_adam_learns_in_tiny_and_in_huge_units(unit):
     model = sequential(features(), head(), kne.TargetScaling())
@@ -45,6 +43,7 @@ def test_adam_learns_in_tiny_and_in_huge_units(unit):
     assert r2_score(Y, values(found) / unit) > 0.9
 
 
+@pytest.mark.every_backend
 def test_loss_scaling_skips_few_steps_on_a_price():
     keras.config.set_dtype_policy("mixed_float16")
     model = sequential(features(), head(), kne.TargetScaling())
@@ -52,7 +51,6 @@ def test_loss_scaling_skips_few_steps_on_a_price():
     assert values(model.optimizer.inner_optimizer.iterations) >= 44  # Of 48.
 
 
-@on_one_backend
 def test_a_price_with_no_scaling_is_refused():
     model = kne.TableModel.wrap(sequential(features(), head()))
     model.compile(kne.Muon(), "mse")
@@ -61,7 +59,6 @@ def test_a_price_with_no_scaling_is_refused():
     assert not model.layers[1].is_adapted
 
 
-@on_one_backend
 def test_the_inner_model_of_an_adapted_wrapper_learns_both_columns_too():
     y, model = np.stack([PRICE, RATE], axis=1), sequential(features(), head(2), kne.TargetScaling())
     kne.adapt(kne.TableModel.wrap(model, infer(y)), FRAME, y)

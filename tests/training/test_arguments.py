@@ -1,5 +1,6 @@
 """What `train` takes from `compile` and `fit`, and what it says of the user's choices."""
 
+import functools
 import itertools
 
 import keras
@@ -9,7 +10,7 @@ import pytest
 from sklearn.metrics import log_loss, mean_absolute_error, roc_auc_score
 
 import keras_numembed as kne
-from keras_numembed.training import callbacks
+from keras_numembed.training import callbacks, fitting
 from keras_numembed.training.metrics import direction_of
 from tests.helpers import table, values
 
@@ -134,6 +135,7 @@ def test_each_of_several_sigmoids_has_its_own_loss(task):
 def test_the_clock_ends_training(monkeypatch):
     clock, rates = [0.0], []
     monkeypatch.setattr(callbacks.time, "monotonic", lambda: clock[0])
+    monkeypatch.setattr(fitting, "Deadline", functools.partial(callbacks.Deadline, min_steps=1))
 
     class Tick(keras.callbacks.Callback):
         def on_epoch_begin(self, epoch, logs=None):

@@ -50,6 +50,8 @@ def from_fit():
     return values(model(X))
 
 
+@pytest.mark.slow
+@pytest.mark.every_backend
 @pytest.mark.parametrize("kind", ["list", "PyDataset", "tf.data", "DataLoader"])
 def test_every_kind_of_dataset_trains_as_its_arrays_would(kind, from_fit):
     model = small()
@@ -75,6 +77,7 @@ def test_each_pass_has_every_row_once_in_a_new_order(steps):
     assert rows[:300] != rows[300:600]
 
 
+@pytest.mark.tensorflow
 @pytest.mark.skipif(keras.backend.backend() != "tensorflow", reason="only it uses tf.data")
 def test_tensorflow_gets_the_same_batches_without_autotuning():
     given = Batches(lambda epoch, index: BATCHES[index], len(BATCHES)).for_backend()

@@ -13,6 +13,8 @@ BACKEND = keras.backend.backend()
 SCRIPT = ("-m", "tests.training.devices")
 
 
+@pytest.mark.slow
+@pytest.mark.every_backend
 @pytest.mark.skipif(BACKEND == "torch", reason="Keras has no such engine for PyTorch")
 def test_two_devices_match_one_although_the_rows_do_not_divide(tmp_path):
     run_python(*SCRIPT, "devices", tmp_path / "result.npy")

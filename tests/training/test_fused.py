@@ -12,6 +12,8 @@ from keras_numembed.training.optimization import make_optimizer
 from keras_numembed.training.settings import Settings
 from tests.helpers import values
 
+pytestmark = pytest.mark.every_backend
+
 
 @pytest.mark.skipif(keras.backend.backend() == "jax", reason="XLA fuses Keras's own")
 @pytest.mark.parametrize("weight_decay", [0, 0.3])

@@ -7,6 +7,8 @@ from sklearn import metrics
 from keras_numembed.models.losses import LOSSES, TargetLoss
 from keras_numembed.tabular.heads.readout import LEVELS
 
+pytestmark = pytest.mark.every_backend
+
 ORACLES = {
     "squared_error": metrics.mean_squared_error,
     "absolute_error": metrics.mean_absolute_error,

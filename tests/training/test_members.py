@@ -7,6 +7,8 @@ import keras_numembed as kne
 from keras_numembed.tabular.backbones.pooled_dropout import PooledDropout
 from tests.helpers import table, values
 
+pytestmark = pytest.mark.every_backend
+
 X, Y = table(128)
 
 

@@ -7,7 +7,6 @@ import pytest
 import keras_numembed as kne
 from keras_numembed.training.muon import find_hidden_matrices, orthogonalize
 from tests.helpers import values
-from tests.stack import on_one_backend
 
 Dense = keras.layers.Dense
 
@@ -35,7 +34,8 @@ def test_heads_and_lookups_are_no_hidden_matrices():
     assert hidden(kne.TabM(26, hidden_dims=[16])(x)) == ["first", "second", "dense_1"]
 
 
-@pytest.mark.parametrize("name", [pytest.param("bias", marks=on_one_backend), "kernel"])
+@pytest.mark.every_backend
+@pytest.mark.parametrize("name", ["bias", "kernel"])
 def test_it_follows_the_schedule_free_formulas(name):
     """The oracle keeps the two sequences of Defazio et al., where `Muon` keeps their difference."""
     weight, optimizer = keras.Variable([1.0], name=name), kne.Muon(learning_rate=0.03)
@@ -51,6 +51,7 @@ def test_it_follows_the_schedule_free_formulas(name):
         assert values(weight).item() == pytest.approx(0.1 * stepping + 0.9 * average, abs=1e-3)
 
 
+@pytest.mark.every_backend
 def test_a_saved_model_resumes_as_if_it_had_not_stopped(tmp_path):
     x = np.random.default_rng(0).normal(size=(32, 16)).astype("float32")
     model = keras.Sequential([keras.Input((16,)), Dense(16, bias_initializer="ones"), Dense(1)])

@@ -7,7 +7,6 @@ from keras import callbacks
 
 import keras_numembed as kne
 from tests.helpers import table, values
-from tests.stack import on_one_backend
 
 X, Y = table(512)
 Y = Y.astype("float32")
@@ -48,6 +47,7 @@ def model(shared):
     return model
 
 
+@pytest.mark.every_backend
 def test_the_log_a_checkpoint_and_memory_hold_one_model(model, tmp_path):
     path = tmp_path / "model.keras"
     stock = [callbacks.ModelCheckpoint(path), callbacks.EarlyStopping(patience=5)]
@@ -57,6 +57,7 @@ def test_the_log_a_checkpoint_and_memory_hold_one_model(model, tmp_path):
     assert_same_weights(keras.saving.load_model(path).get_weights(), model.get_weights())
 
 
+@pytest.mark.every_backend
 def test_a_cell_can_be_run_again(model, tmp_path):
     errors = []
     for _ in range(2):
@@ -66,6 +67,7 @@ def test_a_cell_can_be_run_again(model, tmp_path):
     assert errors[1] < errors[0] < Y.var()
 
 
+@pytest.mark.every_backend
 def test_weights_that_are_set_are_kept(model):
     first = model.get_weights()
     model.fit(X, Y, epochs=25, **ROWS)
@@ -82,6 +84,7 @@ def test_weights_that_are_set_are_kept(model):
     assert_same_weights(model.get_weights(), nudged)
 
 
+@pytest.mark.every_backend
 def test_a_second_fold_learns_as_the_first_did():
     model = network(kne.Muon(total_steps=160))
     first, ends = model.get_weights(), []
@@ -93,13 +96,13 @@ def test_a_second_fold_learns_as_the_first_did():
     assert error(model) < 0.2 * Y.var()
 
 
-@on_one_backend
 def test_a_long_fit_still_learns_from_other_rows(model):
     model.fit(X, Y, epochs=125, **ROWS)
     model.fit(X, Y + 1, epochs=15, **ROWS)
     assert error(model, y=Y[:64] + 1) < 0.1
 
 
+@pytest.mark.every_backend
 def test_the_swap_of_averages_changes_nothing_and_can_serve_a_second_model(model):
     first = model.get_weights()
     model.fit(X, Y, epochs=3, shuffle=False, **VALIDATED)
@@ -112,6 +115,7 @@ def test_the_swap_of_averages_changes_nothing_and_can_serve_a_second_model(model
         assert_same_weights(one.get_weights(), expected)
 
 
+@pytest.mark.every_backend
 def test_a_fit_of_no_epoch_changes_nothing():
     model = network()
     before = model.get_weights()
@@ -119,6 +123,7 @@ def test_a_fit_of_no_epoch_changes_nothing():
     assert_same_weights(model.get_weights(), before)
 
 
+@pytest.mark.every_backend
 def test_a_plateau_lowers_the_rate():
     model = network(kne.Muon(total_steps=24))
     plateau = callbacks.ReduceLROnPlateau("loss", factor=0.5, patience=1, min_delta=1e9)
@@ -126,6 +131,7 @@ def test_a_plateau_lowers_the_rate():
     np.testing.assert_allclose(history["learning_rate"], [0.012, 0.012, 0.006], rtol=1e-5)
 
 
+@pytest.mark.every_backend
 def test_accumulated_batches_make_the_steps_of_one_large_batch():
     large = network(kne.Muon(total_steps=16))
     large.fit(X, Y, epochs=2, shuffle=False, **ROWS)
@@ -134,6 +140,7 @@ def test_accumulated_batches_make_the_steps_of_one_large_batch():
     assert error(small) == pytest.approx(error(large), rel=1e-3)
 
 
+@pytest.mark.every_backend
 @pytest.mark.parametrize("route", ["Muon", "train"])
 def test_an_orthogonal_kernel_steps_as_its_copy_does(route):
     """On PyTorch it is not contiguous in memory."""
@@ -149,6 +156,7 @@ def test_an_orthogonal_kernel_steps_as_its_copy_does(route):
     assert_same_weights(orthogonal.get_weights(), copy.get_weights())
 
 
+@pytest.mark.every_backend
 def test_repeated_rows_of_a_lookup_add_their_gradients():
     codes, ends = np.arange(512) % 5, []
     for layer, x in [

@@ -21,6 +21,7 @@ def small(**options):
     return kne.build_mlp(3, **{"embedding": embedding, "hidden_dims": [16], **options})
 
 
+@pytest.mark.every_backend
 def test_it_stops_after_the_patience_and_restores_the_best_epoch(capsys):
     model, noise = small(), np.random.default_rng(0).normal(size=512)
     history = kne.train(
@@ -177,6 +178,7 @@ def test_probabilities_are_recognised_or_asked_about():
         from_logits(keras.layers.Lambda(keras.ops.sigmoid))
 
 
+@pytest.mark.tensorflow
 @pytest.mark.skipif(keras.backend.backend() != "tensorflow", reason="only TensorFlow has text")
 def test_a_model_with_a_text_input():
     inputs = {

@@ -68,9 +68,9 @@ if __name__ == "__main__":
     action, directory, *rest = sys.argv[1:]
     if action == "search":
         kne.tuning.TPETuner._worker_timeout = 8
-        make_tuner("TPETuner", directory, int(rest[0]), seed=0).search(
-            X, Y, **FIT, callbacks=[Witness()]
-        )
+        tuner = make_tuner("TPETuner", directory, int(rest[0]), seed=0)
+        tuner.search(X, Y, **FIT, callbacks=[Witness()])
+        assert tuner.get_best_models()  # Also in a worker, whose chief has ended.
     else:
         scores = {}
         for name in rest:

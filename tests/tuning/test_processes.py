@@ -10,6 +10,8 @@ import keras_numembed as kne
 from keras_numembed.tuning import processes
 from tests.tuning.searches import FIT, VALIDATION, X, Y, make_tuner
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_process_is_replaced_in_time_and_its_death_fails_one_trial(tmp_path):
     class ReportsItsProcess(keras_tuner.HyperModel):
@@ -36,6 +38,7 @@ def test_a_process_is_replaced_in_time_and_its_death_fails_one_trial(tmp_path):
     assert "process died" in table.reason[2] and table.declared_in_fit[0] == 1
 
 
+@pytest.mark.tensorflow
 def test_our_hypermodel_leaves_its_model_from_another_process(tmp_path):
     tuner = make_tuner("TPETuner", tmp_path, max_trials=1, trials_per_process=1)
     tuner.search(X, Y, **FIT)

@@ -33,7 +33,7 @@ def test_the_first_trial_is_the_recipe():
         searched.fit(hp, searched.build(hp), FRAME, PRICE, **fit)
     with pytest.raises(KeyboardInterrupt):
         recipe.train(recipe.build(SCHEMA), FRAME, PRICE, **fit)
-    assert seen[0] == seen[1]
+    np.testing.assert_equal(*seen)
     with pytest.raises(ValueError, match="needs a `Schema`"):
         kne.tuning.NumEmbedHyperModel(3, space="recipe")
 

@@ -35,6 +35,7 @@ def rates(output):
     return [line for line in output.splitlines() if line.startswith("TRIAL")]
 
 
+@pytest.mark.slow
 def test_each_tuners_best_model_scores_what_its_trial_did(tmp_path):
     scores = {}
     for name in TUNERS:
@@ -49,6 +50,7 @@ def test_each_tuners_best_model_scores_what_its_trial_did(tmp_path):
     assert json.loads(output.split("SCORES")[1].splitlines()[0]) == pytest.approx(scores)
 
 
+@pytest.mark.slow
 def test_a_killed_search_ends_as_an_uninterrupted_one(tmp_path):
     killed = start_python(*SCRIPT, "search", tmp_path / "a", 4, KILL_IN_TRIAL="3")
     whole = make_tuner("TPETuner", tmp_path / "b", 4, seed=0)
@@ -61,6 +63,7 @@ def test_a_killed_search_ends_as_an_uninterrupted_one(tmp_path):
     assert trials(resumed) == trials(whole)
 
 
+@pytest.mark.slow
 def test_workers_run_each_trial_once_and_take_over_from_a_dead_one(tmp_path):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))

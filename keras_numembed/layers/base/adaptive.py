@@ -1,7 +1,7 @@
 """The base of layers whose state comes from data."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextvars import ContextVar
 from typing import Any
 
@@ -56,6 +56,8 @@ class AdaptiveLayer(FeatureLayer):
     max_samples: int | None = None
     _part_of: str | None = None
     """The class of the table layer that holds this one, if any does."""
+    _columns_for_state: Sequence[int] | None = None
+    """If the state needs only some columns, which. `_compute_state` then gets only those."""
     _state_names: tuple[str, ...] = ()
 
     def __init__(self, **kwargs: Any) -> None:

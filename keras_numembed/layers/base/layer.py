@@ -256,7 +256,12 @@ class FeatureLayer(BaseLayer):
     @property
     def _output_dtype(self) -> str:
         """The dtype of the output."""
-        return self.compute_dtype
+        return self.dtype_policy.compute_dtype
+
+    @property
+    def compute_dtype(self) -> str:
+        """A Sequential with no `Input` rounds its input to this. The output follows the policy."""
+        return "float32"
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return (*input_shape, self.width)

@@ -12,7 +12,7 @@ from keras_numembed.layers.base.layer import Tensor, dense
 from keras_numembed.models.builders.heads import add_head, read_outputs
 from keras_numembed.models.outputs import pack
 from keras_numembed.models.table_model import TableModel
-from keras_numembed.tabular.backbones.backbone import Signs
+from keras_numembed.tabular.backbones.backbone import MAX_BLOCKS, Signs
 from keras_numembed.tabular.features.categorical import check_cardinalities
 from keras_numembed.tabular.features.choices import EmbeddingChoice, LayerChoice
 from keras_numembed.tabular.features.flat_features import Layout, TableInputs
@@ -126,4 +126,4 @@ def check_rates(**rates: float) -> list[float]:
 
 def check_depth(num_blocks: int) -> int:
     """Returns the number of blocks, if it can be meant."""
-    return check_int("num_blocks", num_blocks, high=256)
+    return check_int("num_blocks", num_blocks, high=MAX_BLOCKS)

@@ -191,8 +191,10 @@ def _readable(encoding: NumericColumn | Vocabulary, column: Column) -> np.ndarra
     values = encoding.read(column)
     if encoding.kind == "number":
         return values
-    convert = pd.to_datetime if encoding.kind == "date" else pd.to_timedelta
-    times = pd.Series(convert(values, unit="s", errors="coerce")).dt.round("us")
+    # In microseconds, since pandas's own choice of nanoseconds would end with the year 2262.
+    times = pd.Series(
+        (values * 1e6).round().astype("M8[us]" if encoding.kind == "date" else "m8[us]")
+    )
     if encoding.kind == "date" and column.zone:
         times = times.dt.tz_localize("UTC").dt.tz_convert(column.dtype_zone or "UTC")
     return times.to_numpy(object)

@@ -1,5 +1,6 @@
 """Raw columns into an ONNX file."""
 
+import copy
 import functools
 from dataclasses import dataclass
 from typing import Any
@@ -8,19 +9,49 @@ import numpy as np
 
 from keras_numembed.data.categories import UNKNOWN
 from keras_numembed.extras import require
-from keras_numembed.files import write_atomically
 from keras_numembed.models.export.plan import ExportPlan
 
 onnx = require("onnx", "Export to ONNX", "export")
 _ML = "ai.onnx.ml"
+_PREFIX = "keras_numembed/"  # Keeps inner names apart from the columns.
+_ONE = np.ones((), np.float32)
+_FORMULAS = {
+    "Erfc": lambda x, ops: ops.node("Sub", _ONE, ops.node("Erf", x)),
+    "Expm1": lambda x, ops: ops.node("Exp", x) - _ONE,
+}
 
 
 def write(inner: str, path: str, plan: ExportPlan) -> None:
-    """Adds nodes before and after those of the file at `inner`."""
-    ops = _Ops()
-    model = onnx.compose.add_prefix(onnx.load(inner), ops.prefix)
+    """Completes the file that Keras has written at `inner`."""
+    model = onnx.load(inner)
+    _spell_out_missing_operators(model.graph)
+    onnx.save(_with_raw_ends(model, plan) if plan.is_raw else model, path)
+
+
+def _spell_out_missing_operators(graph: Any) -> None:
+    """tf2onnx leaves in the graph those of TensorFlow's operators that ONNX lacks."""
+    ops = _Ops("spelled_out")
+    for node in graph.node:
+        if formula := _FORMULAS.get(node.op_type):
+            value = formula(_Value(ops, node.input[0]), ops)
+            node = onnx.helper.make_node("Identity", [value.name], node.output)
+        ops.nodes.append(node)
+    nodes = copy.deepcopy(ops.nodes)
+    graph.ClearField("node")
+    graph.node.extend(nodes)
+    graph.initializer.extend(ops.constants)
+
+
+def _with_raw_ends(model: Any, plan: ExportPlan) -> Any:
+    """Adds nodes before and after the model's own."""
+    ops = _Ops("table")
+    model = onnx.compose.add_prefix(model, _PREFIX)
     graph, helper = model.graph, onnx.helper
-    inputs = [_info(one.name, one.dtype, ["batch", *one.shape]) for one in plan.inputs]
+    taken = {one.name for one in plan.inputs}
+    inputs = [
+        _info(one.name or _unused("_", taken), one.dtype, ["batch", *one.shape])
+        for one in plan.inputs  # To ONNX, an empty name means that an input is absent.
+    ]
     sources = plan.feed([_Value(ops, one.name) for one in inputs], ops)
     for source, old in zip(sources, graph.input, strict=True):
         ops.nodes.append(helper.make_node("Identity", [source.name], [old.name]))
@@ -28,9 +59,7 @@ def write(inner: str, path: str, plan: ExportPlan) -> None:
 
     outputs: list[Any] = []
     for output, decoding, old in zip(plan.outputs, plan.decodings, graph.output, strict=True):
-        name = output.name or "output"
-        while name in {one.name for one in (*inputs, *outputs)}:
-            name += "_"
+        name = _unused(output.name or "output", {one.name for one in (*inputs, *outputs)})
         value = decoding.apply(ops.cast(_Value(ops, old.name), "float32"), ops)
         ops.nodes.append(helper.make_node("Identity", [value.name], [name]))
         shape = ["batch"] if decoding.is_flat else ["batch", *[None] * len(output.shape)]
@@ -42,7 +71,13 @@ def write(inner: str, path: str, plan: ExportPlan) -> None:
         model.opset_import.append(helper.make_opsetid(_ML, 2))
     description = plan.describe([one.name for one in inputs], [one.name for one in outputs])
     helper.set_model_props(model, {"keras_numembed": description})
-    write_atomically(path, model.SerializeToString())
+    return model
+
+
+def _unused(name: str, taken: set[str]) -> str:
+    while name in taken:
+        name += "_"
+    return name
 
 
 def _info(name: str, dtype: str, shape: list[Any]) -> Any:
@@ -53,17 +88,17 @@ def _info(name: str, dtype: str, shape: list[Any]) -> Any:
 class _Ops:
     """Records nodes. A plain number among their inputs becomes a float64 constant."""
 
-    def __init__(self) -> None:
+    def __init__(self, group: str) -> None:
         self.nodes: list[Any] = []
         self.constants: list[Any] = []
-        self.prefix = "keras_numembed/"  # Keeps inner names apart from the columns.
+        self.prefix = f"{_PREFIX}{group}/"
         self.floor = functools.partial(self.node, "Floor")
         self.isnan = functools.partial(self.node, "IsNaN")
         self.where = functools.partial(self.node, "Where")
 
     def node(self, kind: str, *inputs: Any, **attributes: Any) -> "_Value":
         names = [one.name if isinstance(one, _Value) else self._constant(one) for one in inputs]
-        output = f"{self.prefix}table/{kind}_{len(self.nodes)}"
+        output = f"{self.prefix}{kind}_{len(self.nodes)}"
         self.nodes.append(onnx.helper.make_node(kind, names, [output], **attributes))
         return _Value(self, output)
 
@@ -91,7 +126,7 @@ class _Ops:
 
     def _constant(self, value: Any) -> str:
         array = value if isinstance(value, np.ndarray) else np.array(value, np.float64)
-        name = f"{self.prefix}table/constant_{len(self.constants)}"
+        name = f"{self.prefix}constant_{len(self.constants)}"
         self.constants.append(onnx.numpy_helper.from_array(array, name))
         return name
 

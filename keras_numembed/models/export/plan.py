@@ -15,8 +15,8 @@ import numpy as np
 from keras_numembed.data.categories import Vocabulary
 from keras_numembed.data.cells import MISSING_TEXT
 from keras_numembed.data.numeric_columns import NumericColumn
-from keras_numembed.models.decoding import Decoding, decoding_of
-from keras_numembed.models.inputs import named_inputs
+from keras_numembed.models.decoding import Decoding, check_levels, decoding_of
+from keras_numembed.models.inputs import named_inputs, schema_of
 from keras_numembed.models.outputs import compiled_outputs, unpack
 from keras_numembed.models.tasks import decide_task
 from keras_numembed.tabular.heads.output import Output
@@ -40,7 +40,7 @@ class ExportPlan:
     """One file's contents.
 
     Attributes:
-        model: A `TableModel`.
+        model: A functional model.
         levels: The levels of the quantiles that the file gives, if it gives any.
     """
 
@@ -51,18 +51,24 @@ class ExportPlan:
     levels: Any
 
     @classmethod
-    def of(cls, model: Any, levels: Any, as_estimator: bool) -> "ExportPlan":
+    def of(cls, model: Any, levels: Any = None, as_estimator: bool = False) -> "ExportPlan":
         """Plans what `predict` or `predict_quantiles` does."""
-        outputs = compiled_outputs(model)
+        outputs, schema = compiled_outputs(model), schema_of(model)
+        check_levels(outputs, levels)
         decodings = [decoding_of(output, levels, as_estimator) for output in outputs]
         inputs = [
             Input(str(one.name), "string" if one.kind == "category" else "float64", column=one)
-            for one in (model.schema.columns if model.schema else ())
+            for one in (schema.columns if schema else ())
         ]
         for name, tensor in named_inputs(model).items():
-            if name != model.table_input:
+            if not schema or name != model.table_input:
                 inputs.append(Input(name, tensor.dtype, tensor.shape[1:]))
         return cls(model, inputs, outputs, decodings, levels)
+
+    @property
+    def is_raw(self) -> bool:
+        """Whether the file does more than the graph: encoding columns, or decoding outputs."""
+        return bool(schema_of(self.model)) or any(output.readout for output in self.outputs)
 
     def feed(self, values: Sequence[Any], ops: Any) -> list[Any]:
         """Returns the graph's inputs for the file's, as `read_inputs` does for a table."""
@@ -105,10 +111,12 @@ class ExportPlan:
         }
 
     def graph(self) -> keras.Model:
-        """Returns the model with its inputs and outputs in lists, whose order exporters keep."""
-        inputs = list(named_inputs(self.model).values())
-        x = inputs if len(inputs) > 1 else inputs[0]
-        graph = keras.Model(x, unpack(self.outputs, self.model.output))
+        """Returns what Keras exports. For a raw file it has lists, whose order exporters keep."""
+        x, y = self.model.input, self.model.output
+        if self.is_raw:
+            inputs = list(named_inputs(self.model).values())
+            x, y = inputs if len(inputs) > 1 else inputs[0], unpack(self.outputs, y)
+        graph = keras.Model(x, y)
         graph(x)  # Keras exports only a model that has been called.
         return graph
 

@@ -1,33 +1,21 @@
 """Which exports work, by format, backend and precision."""
 
-import os
-from pathlib import Path
 from typing import Any
 
 import keras
 
-from keras_numembed.exceptions import FileWarning, warn
 from keras_numembed.internals import sublayers
 
 _BACKENDS = {"tf_saved_model": ("tensorflow", "jax"), "onnx": ("tensorflow", "torch")}
-_SUFFIXES = {".onnx": "onnx", ".tflite": "litert"}
 _UNREADABLE_DTYPES = {"onnx": {"bfloat16"}, "litert": {"float16", "bfloat16"}}
 _OLDEST_OPSET = 13
 _OLDEST_KERAS_FOR_TORCH = (3, 14)
 
 
-def exporter_options(
-    model: keras.Model, path: str | os.PathLike[str], format: str, options: dict[str, Any]
-) -> dict[str, Any]:
+def exporter_options(model: keras.Model, format: str, options: dict[str, Any]) -> dict[str, Any]:
     """Refuses what would give a file that does not load, and returns the options for Keras."""
     backend = keras.backend.backend()
-    if (meant := _SUFFIXES.get(Path(path).suffix.lower())) and format == "tf_saved_model":
-        warn(
-            f"{os.fspath(path)!r} will be a SavedModel's folder. For what its name suggests, pass "
-            f"`format={meant!r}`.",
-            FileWarning,
-        )
-    dtypes = {layer.compute_dtype for layer in sublayers(model)}
+    dtypes = {layer.dtype_policy.compute_dtype for layer in sublayers(model)}
     if unreadable := dtypes & _UNREADABLE_DTYPES.get(format, set()):
         raise ValueError(
             f"format={format!r} needs a float32 model. Build one under that dtype policy, and give "
@@ -58,15 +46,10 @@ def check_raw_route(model: keras.Model, format: str) -> None:
         )
     if format == "onnx" and any(tensor.dtype == "string" for tensor in model.inputs):
         raise ValueError("ONNX cannot hold Keras's text layers. Use format='tf_saved_model'.")
-    backend, subject = keras.backend.backend(), f"format={format!r}"
-    is_open = backend in _BACKENDS[format]
-    if is_open and backend == "torch":
-        subject = "ONNX with `LayerNormalization`, as in the Transformer,"
-        is_open = not any(isinstance(x, keras.layers.LayerNormalization) for x in sublayers(model))
-    if not is_open:
+    backend = keras.backend.backend()
+    if backend not in _BACKENDS[format]:
         other = next(name for name, backends in _BACKENDS.items() if backend in backends)
-        advice = "" if other == format else f"Use format={other!r}. Or: "
         raise ValueError(
-            f"{subject} cannot be exported from the {backend} backend. {advice}Save the model, "
-            "and export it on TensorFlow, with KERAS_BACKEND=tensorflow."
+            f"format={format!r} cannot be exported from the {backend} backend. Use "
+            f"format={other!r}. Or save the model, and export it with KERAS_BACKEND=tensorflow."
         )

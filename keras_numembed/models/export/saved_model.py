@@ -4,7 +4,6 @@ import keyword
 import re
 import unicodedata
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
@@ -76,9 +75,9 @@ def write(inner: str, path: str, plan: ExportPlan) -> None:
     module.tables = list(ops.tables.values())
     options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)  # JAX's do not save.
     tf.saved_model.save(module, path, {"serve": default, "serving_default": default}, options)
-    extras = Path(path, "assets.extra")
-    extras.mkdir(exist_ok=True)
-    (extras / "keras_numembed.json").write_text(plan.describe(input_names, output_names))
+    tf.io.gfile.makedirs(f"{path}/assets.extra")
+    with tf.io.gfile.GFile(f"{path}/assets.extra/keras_numembed.json", "w") as file:
+        file.write(plan.describe(input_names, output_names))
 
 
 class _Ops:

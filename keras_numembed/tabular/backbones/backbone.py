@@ -16,6 +16,7 @@ from keras_numembed.tabular.backbones.pooled_dropout import PooledDropout
 from keras_numembed.tabular.features.flat_features import Layout
 
 MAX_MEMBERS = 1024
+MAX_BLOCKS = 256
 
 Signs = Sequence[int] | None
 """The direction that each entry of a vector must keep, or None if nothing is constrained."""
@@ -25,6 +26,7 @@ def check_hidden_dims(hidden_dims: Any) -> list[int]:
     """Returns the width of each hidden layer."""
     if np.ndim(hidden_dims) != 1:
         raise ValueError(f"`hidden_dims` must list widths. Received: hidden_dims={hidden_dims!r}")
+    check_int("len(hidden_dims)", len(hidden_dims), 0, MAX_BLOCKS)
     return [check_int(f"hidden_dims[{i}]", width) for i, width in enumerate(hidden_dims)]
 
 

@@ -8,9 +8,6 @@ import keras
 import numpy as np
 
 from keras_numembed.data.schema import Feature, Schema
-from keras_numembed.exceptions import SettingsWarning, warn
-from keras_numembed.internals import sublayers
-from keras_numembed.layers.base.binned import BinnedLayer
 from keras_numembed.layers.base.layer import FeatureLayer, Tensor
 from keras_numembed.tabular.features import category_parts, choices
 from keras_numembed.tabular.features.choices import EmbeddingChoice, LayerChoice
@@ -92,13 +89,6 @@ class TableInputs:
         for index in rising - named:
             chosen[index] = _CONSTRAINED_EMBEDDING
         layer = choices.group_embeddings(chosen, make, rising)
-        if isinstance(normalization, str) and layer is not None and _has_edges(layer):
-            warn(
-                f"`embedding` already has bin edges, but normalization={normalization!r} changes "
-                "the values that reach it. If the edges are in the features' own units, pass "
-                "`normalization=None`, or else a layer that is not yet adapted.",
-                SettingsWarning,
-            )
         x = self.numbers
         for step in (choices.make_gap_filling(self.numerical, layer), normalizer, layer):
             x = x if step is None else step(x)
@@ -215,7 +205,3 @@ def _optional_entries(embedding: keras.layers.Layer | None) -> list[int]:
         for feature in piece.features
         for entry in range(piece.layer.width)
     ]
-
-
-def _has_edges(embedding: keras.layers.Layer) -> bool:
-    return any(isinstance(one, BinnedLayer) and one.is_adapted for one in sublayers(embedding))

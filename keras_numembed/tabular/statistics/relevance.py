@@ -36,22 +36,25 @@ class RelevanceScaling(RescalingLayer):
     def __init__(self, owners: Sequence[int], *, positions: Sequence[int], **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.owners = tuple(map(int, owners))
-        self.positions = tuple(map(int, positions))
+        self.positions = self._columns_for_state = tuple(map(int, positions))
 
     @property
     def _output_dtype(self) -> str:
-        return self.compute_dtype
+        return self.dtype_policy.compute_dtype
 
     def _build_features(self, num_features: int) -> None:
         self.factors = self._add_state("factors", (num_features,))
 
+    def _check_columns(self, count: int) -> None:
+        super()._check_columns(len(self.owners) if count == len(self.positions) else count)
+
     def _compute_state(self, rows: Rows, task: str | None) -> list[np.ndarray]:
         if rows.y is None:
-            return [np.ones(rows.x.shape[1])]
+            return [np.ones(len(self.owners))]
         targets = summarize_target(rows, task, _MAX_TARGETS)
         targets = targets[:, targets.any(axis=0)]
         weight = np.ones(len(rows)) if rows.weight is None else rows.weight
-        explained = [_beyond_chance(rows.x[:, at], targets, weight) for at in self.positions]
+        explained = [_beyond_chance(column, targets, weight) for column in rows.x.T]
         strengths = np.maximum(explained, 0) + _FLOOR
         factors = np.append(np.sqrt(strengths / strengths.mean()), 1.0)
         return [factors[list(self.owners)]]

@@ -1,0 +1,3 @@
+"""The package's release."""
+
+__version__ = "0.3.0"
