@@ -9,7 +9,7 @@ class NumEmbedWarning(UserWarning):
 
 
 class ColumnWarning(NumEmbedWarning):
-    """A training column can be used, but probably not as it was meant."""
+    """A training column is left out, or can be used but perhaps not as it was meant."""
 
 
 class TargetWarning(NumEmbedWarning):
@@ -21,7 +21,7 @@ class LeakWarning(NumEmbedWarning):
 
 
 class AlignmentWarning(NumEmbedWarning):
-    """Rows or columns are paired by position, although their labels say otherwise."""
+    """Columns are paired by position for want of their names, or records lack a key."""
 
 
 class DriftWarning(NumEmbedWarning):

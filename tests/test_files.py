@@ -8,7 +8,7 @@ import keras
 import pytest
 
 import keras_numembed as kne
-from keras_numembed.files import replacing
+from keras_numembed.files import replacing, write_atomically
 
 
 def content(folder):
@@ -63,3 +63,14 @@ def test_a_failed_save_keeps_the_old_model(name, tmp_path, monkeypatch):
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [old]
     save(tmp_path / name)
     assert (tmp_path / name).read_bytes() != old
+
+
+def test_a_failed_write_names_the_users_path(tmp_path):
+    path = tmp_path / "model.kne"
+    path.write_bytes(b"old")
+    path.chmod(0o444)
+    with pytest.raises(PermissionError, match="model.kne"):
+        write_atomically(path, b"new")
+    assert path.read_bytes() == b"old"
+    with pytest.raises(FileNotFoundError, match="nowhere/model.kne"):
+        write_atomically(tmp_path / "nowhere" / "model.kne", b"new")

@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+import keras_numembed as kne
 from tests.helpers import ROOT, run_python
 
 
@@ -87,3 +88,9 @@ def test_only_one_file_uses_private_names_of_other_libraries_or_swaps_methods():
     assert set(re.findall(r"[\w)\]]\.(_[a-z]\w*)", everything)) - ours == set()
     assert set(re.findall(r"attr\([\w.]+, \"(_[a-z]\w*)", everything)) - ours == set()
     assert re.findall(r"keras\w*\.src|vars\(\w+\)\[\"call", everything) == []
+
+
+def test_every_warning_is_public_and_has_a_kind():
+    kinds = kne.NumEmbedWarning.__subclasses__()
+    assert kinds and all(getattr(kne, kind.__name__) is kind for kind in kinds)
+    assert issubclass(kne.NumEmbedWarning, UserWarning)

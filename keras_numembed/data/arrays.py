@@ -64,7 +64,8 @@ def read_target(y: Any, name: str = "y") -> np.ndarray:
     if np.any(missing):
         row = np.unravel_index(missing.argmax(), target.shape)[0] if target.ndim else 0
         raise ValueError(
-            f"`{name}` must have no missing or infinite value (NaN, None, inf). "
+            f"`{name}` must have no missing or infinite value (NaN, None, inf). Drop those rows, "
+            "and a file's empty ones with `dropna(how='all')`. "
             f"Received: {np.sum(missing)} of them, the first in row {row}"
         )
     if target.dtype.kind not in "biufUSO":

@@ -10,14 +10,16 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.stats import binom
 
-from keras_numembed.data.categories import MAX_SMALL_VOCABULARY, UNKNOWN, Vocabulary
+from keras_numembed.data.categories import MAX_SMALL_VOCABULARY, Vocabulary
 from keras_numembed.data.numeric_columns import NumericColumn
+from keras_numembed.data.reader import UNKNOWN
 from keras_numembed.data.summaries import Summary
 from keras_numembed.exceptions import DriftWarning, warn
 
 _MAX_CHECKED_ROWS = 1000
 _MIN_ROWS = 8
 _MANY_ROWS = 200
+_FAR = 100  # In training ranges.
 
 
 class DriftCheck:
@@ -39,9 +41,11 @@ class DriftCheck:
             return
         self.columns.append((encoding, summary))
         self.values.append(values[self.rows].copy())
+        self._check_far_values(encoding, summary, values)
         zones = {summary.zone, zone}
         if (
             len(values) >= _MIN_ROWS
+            and not encoding.notation.zone
             and "" in zones
             and not zones & {None, "UTC"}
             and len(zones) == 2
@@ -49,6 +53,16 @@ class DriftCheck:
             now, before = (f"the zone {one}" if one else "no zone" for one in (zone, summary.zone))
             problem = f"have times with {now}, where training had {before}. No zone means UTC"
             self._note(f"{problem}: use `tz_localize`", encoding.name)
+
+    def _check_far_values(
+        self, encoding: NumericColumn, summary: Summary, values: np.ndarray
+    ) -> None:
+        """One such row is enough, so all are looked at."""
+        least, most = summary.span
+        margin = _FAR * (most - least)
+        is_far = np.fmin.reduce(values) < least - margin or np.fmax.reduce(values) > most + margin
+        if is_far and margin and encoding.kind != "date" and self.training_rows >= _MIN_ROWS:
+            self._note(_RANGE, encoding.name)
 
     def add_codes(self, index: int, encoding: Vocabulary, codes: np.ndarray) -> None:
         """Takes one column of categories."""
@@ -77,7 +91,7 @@ class DriftCheck:
         if self.values and len(self.values[0]) >= _MIN_ROWS:
             self._check_numbers(np.stack(self.values, axis=1))
         for problem, names in self.problems.items():
-            warn(f"Columns {names} {problem}.", DriftWarning)
+            warn(f"Columns {list(dict.fromkeys(names))} {problem}.", DriftWarning)
 
     def _check_numbers(self, values: np.ndarray) -> None:
         """Works on all columns at once, which keeps a wide table's check cheap."""
@@ -114,7 +128,7 @@ class DriftCheck:
 
 _GAPS = "have far more missing values than in training. Check how they were read or joined"
 _RANGE = (
-    "have many values outside the range of the training rows, where predictions are unreliable. "
+    "have values well outside the range of the training rows, where predictions are unreliable. "
     "Check their units, or train on such rows"
 )
 _UNITS = "have values far smaller or larger than in training, as if in other units"

@@ -1,18 +1,22 @@
 """Works out each column's encoding, and the target's, in one pass over a table or a stream."""
 
 import collections
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from keras_numembed.arguments import check_int, check_selection
+from keras_numembed.data import identifiers
 from keras_numembed.data.arrays import named_series
 from keras_numembed.data.categories import MAX_LEVELS, Vocabulary
-from keras_numembed.data.cells import Notation, detect_notation
-from keras_numembed.data.hints import warn_about_leaks, warn_about_table
-from keras_numembed.data.labels import read_labels, rows_with_weight
+from keras_numembed.data.identifiers import LeftOut
+from keras_numembed.data.labels import names_of_target, read_labels, rows_with_weight
+from keras_numembed.data.leaks import check_for_leaks
+from keras_numembed.data.misread_files import check_for_header_rows, check_for_totals
+from keras_numembed.data.notations import detect_kind
 from keras_numembed.data.numeric_columns import NumericColumn
 from keras_numembed.data.tables import (
     Column,
@@ -21,10 +25,21 @@ from keras_numembed.data.tables import (
     read_known_columns,
     repeated_names,
 )
-from keras_numembed.data.targets import MAX_CLASSES, Target
+from keras_numembed.data.targets import MAX_CLASSES, Target, check_for_missing_codes
 from keras_numembed.data.value_counts import MAX_CELLS, ValueCounts
 
 MAX_CARDINALITY = 10_000_000  # float32 holds every code up to it exactly.
+Encoding = NumericColumn | Vocabulary | LeftOut
+"""How one column is read."""
+
+
+class Batch(NamedTuple):
+    """A table's or a batch's rows of positive weight."""
+
+    columns: Sequence[Column]
+    targets: dict[str | None, np.ndarray]
+    target_names: dict[str | None, tuple[str, ...]]
+    """What each y's columns were called, if it was a frame or a named series."""
 
 
 class Survey(NamedTuple):
@@ -34,17 +49,15 @@ class Survey(NamedTuple):
     targets: dict[str | None, np.ndarray]
     """y by its outputs' names. Of a stream, only its distinct rows."""
     has_text_names: bool
-    columns: Sequence[Column] = ()
-    """A table's rows of positive weight."""
-    kept: Any = slice(None)
-    """Which rows those are."""
+    first: Batch
+    """The whole of a table in memory."""
 
 
 def survey_table(x: Any, y: Any, weight: Any, task: Any) -> Survey:
     """Counts each column of a table in memory."""
     survey = _survey(x, y, weight, task, ())
-    if not isinstance(survey.kept, slice):  # Two classes must have weight.
-        infer_targets({name: one[survey.kept] for name, one in survey.targets.items()}, task)
+    if weight is not None:  # Two classes must have weight.
+        infer_targets(survey._replace(targets=survey.first.targets), task)
     return survey
 
 
@@ -53,10 +66,11 @@ def survey_stream(batches: Iterable[tuple[Any, Any, Any]], task: Any) -> Survey:
     pending: list[list[ValueCounts]] = []
     targets: dict[str | None, np.ndarray] = {}
     spellings: collections.Counter[Any] = collections.Counter()
-    rows = 0
+    rows, first = 0, None
     for batch in batches:
         survey = _survey(*batch, task, [one.name for one in pending[0]] if pending else ())
         pending.append(survey.counts)
+        first = first or survey.first
         rows += survey.counts[0].rows
         if rows > MAX_CELLS or len(pending) > 256:
             pending, rows = [list(map(ValueCounts.merge, zip(*pending, strict=True)))], 0
@@ -66,14 +80,14 @@ def survey_stream(batches: Iterable[tuple[Any, Any, Any]], task: Any) -> Survey:
             seen = np.concatenate([targets.get(name, values[:0]), values])
             is_new = ~pd.DataFrame(seen.reshape(len(seen), -1)).duplicated().to_numpy()
             targets[name] = seen[is_new][: MAX_CLASSES + 1]
-    if not pending:
+    if not first:
         raise ValueError("`table` must have at least one row. Received: an empty dataset")
     for name, values in targets.items():  # Of a label's spellings, the first counts as commonest.
         if values.dtype == object:
             counts = [spellings[label] for label in values.reshape(len(values), -1)[:, 0]]
             targets[name] = values[np.argsort(np.negative(counts), kind="stable")]
     merged = list(map(ValueCounts.merge, zip(*pending, strict=True)))
-    return Survey(merged, targets, survey.has_text_names)
+    return Survey(merged, targets, survey.has_text_names, first)
 
 
 def _survey(x: Any, y: Any, weight: Any, task: Any, names: Sequence[str | int]) -> Survey:
@@ -87,60 +101,97 @@ def _survey(x: Any, y: Any, weight: Any, task: Any, names: Sequence[str | int]) 
     if isinstance(y, Mapping):
         y = {str(name): values for name, values in y.items()}
         outputs = list(y)
+    check_for_header_rows({column.name: column.values for column in columns})
     labels, weights = read_labels(x, y, weight, len(columns[0].values), outputs)
     targets = {name: one for name, one in zip(outputs, labels, strict=True) if one is not None}
     kept = rows_with_weight(weights)
-    columns = [column.take(kept) for column in columns]
-    for target in () if names else targets.values():
-        warn_about_leaks(columns, target[kept])
-    return Survey(list(map(ValueCounts.count, columns)), targets, has_text_names(x), columns, kept)
+    batch = Batch(
+        [column.take(kept) for column in columns],
+        {name: one[kept] for name, one in targets.items()},
+        {name: names_of_target(y if name is None else y[name]) for name in targets},
+    )
+    return Survey(list(map(ValueCounts.count, batch.columns)), targets, has_text_names(x), batch)
 
 
 def infer_targets(
-    targets: Mapping[str | None, np.ndarray], task: Any
+    survey: Survey, task: Any, pos_label: Any = None
 ) -> tuple[tuple[str | None, Target], ...]:
     """Describes a survey's targets."""
-    if task is not None and not targets:
-        raise ValueError(f"`task` needs the target `y`. Received: task={task!r}, y=None")
-    if isinstance(task, Mapping) and not set(task) <= set(targets):
-        raise ValueError(f"`task` must name outputs that `y` has. Received: {list(task)}")
-    return tuple(
-        (name, Target.infer(y, task.get(name) if isinstance(task, Mapping) else task))
-        for name, y in targets.items()
-    )
+    targets = []
+    for argument, given in {"task": task, "pos_label": pos_label}.items():
+        if given is not None and not survey.targets:
+            raise ValueError(
+                f"`{argument}` needs the target `y`. Received: {argument}={given!r}, y=None"
+            )
+        if isinstance(given, Mapping) and not set(given) <= set(survey.targets):
+            raise ValueError(
+                f"`{argument}` must name outputs that `y` has. Received: {list(given)}"
+            )
+    for name, y in survey.targets.items():
+        own = [one.get(name) if isinstance(one, Mapping) else one for one in (task, pos_label)]
+        targets.append((name, Target.infer(y, own[0], own[1], survey.first.target_names[name])))
+    return tuple(targets)
+
+
+def read_declared_kinds(survey: Survey, **chosen: Any) -> dict[str | int, str]:
+    """Returns the kind of each column that an argument such as `categorical_features` names."""
+    names, kinds = [column.name for column in survey.counts], dict[str | int, str]()
+    for argument, given in chosen.items():
+        selected, kind = select_columns(argument, given, names), argument.removesuffix("_features")
+        if both := [name for name in kinds if name in selected]:
+            raise ValueError(f"A column is either {kinds[both[0]]} or {kind}. Received: {both}")
+        kinds |= dict.fromkeys(selected, kind)
+    return kinds
 
 
 def infer_columns(
-    all_counts: Sequence[ValueCounts],
-    categorical_features: Any,
-    numerical_features: Any,
-    max_categories: int | None,
-) -> tuple[NumericColumn | Vocabulary, ...]:
-    """Describes each column."""
+    survey: Survey, declared: Mapping[str | int, str], max_categories: int | None
+) -> tuple[Encoding, ...]:
+    """Describes each column. IDs are left out, unless there is nothing else."""
     most = MAX_LEVELS
     if max_categories is not None:
         most = check_int("max_categories", max_categories, high=MAX_CARDINALITY)
-    names = [value_counts.name for value_counts in all_counts]
-    as_categories = select_columns("categorical_features", categorical_features, names)
-    as_numbers = select_columns("numerical_features", numerical_features, names)
-    if both := [name for name in names if name in as_categories & as_numbers]:
-        raise ValueError(f"A column is either categorical or numerical. Received: {both}")
-    columns: list[NumericColumn | Vocabulary] = []
-    for value_counts in all_counts:
-        notation = None
-        if value_counts.name in as_numbers or not (
-            value_counts.is_category or value_counts.name in as_categories
-        ):
-            notation = detect_notation(value_counts.name, value_counts.cells)
-        if value_counts.name in as_numbers:
-            notation = notation or Notation("number")
-        columns.append(
-            NumericColumn.infer(value_counts, notation)
-            if notation
-            else Vocabulary.infer(value_counts, most)
-        )
-    warn_about_table(columns, all_counts, as_categories | as_numbers, most)
-    return tuple(columns)
+    columns = [_infer_column(one, declared.get(one.name), most) for one in survey.counts]
+    left_out = [
+        None if column.name in declared else identifiers.as_identifier(column, counts)
+        for column, counts in zip(columns, survey.counts, strict=True)
+    ]
+    if all(left_out):
+        return tuple(columns)
+    identifiers.report(list(filter(None, left_out)))
+    return tuple(one or column for one, column in zip(left_out, columns, strict=True))
+
+
+def _infer_column(counts: ValueCounts, declared: str | None, max_levels: int) -> Any:
+    if declared == "categorical" or (counts.is_category and not declared):
+        return Vocabulary.infer(counts, max_levels, is_declared=True)
+    kind = detect_kind(counts, is_declared=bool(declared))
+    if kind == "category":
+        return Vocabulary.infer(counts, max_levels, is_declared=False)
+    return NumericColumn.infer(counts, kind)
+
+
+def check_rows(
+    batch: Batch,
+    columns: Sequence[Encoding],
+    outputs: Mapping[str | None, Target],
+    declared: Collection[str | int],
+) -> None:
+    """Refuses what a model would learn in silence: y as a column, totals, or a code for a gap."""
+    numbers = {
+        encoding.name: column.values if column.values.dtype.kind in "iuf" else encoding.read(column)
+        for encoding, column in zip(columns, batch.columns, strict=True)
+        if isinstance(encoding, NumericColumn) and encoding.kind == "number"
+    }
+    read = [replace(one, values=numbers.get(one.name, one.values)) for one in batch.columns]
+    for name, y in batch.targets.items():
+        if outputs[name].task == "regression":
+            y = outputs[name].encode(y)
+            check_for_missing_codes(y)
+        if y.dtype.kind in "iuf":
+            numbers[name or "y"] = y.reshape(len(y), -1)[:, 0]
+        check_for_leaks(read, y, batch.target_names[name], declared)
+    check_for_totals(numbers, [one.values for one in batch.columns if one.values.dtype == object])
 
 
 def select_columns(argument: str, chosen: Any, names: Sequence[str | int]) -> set[str | int]:

@@ -7,9 +7,15 @@ import numpy as np
 import pandas as pd
 
 from keras_numembed.arguments import check_float
-from keras_numembed.data.arrays import named_series, read_target, read_weights, to_numpy
-from keras_numembed.data.categories import read_level
-from keras_numembed.exceptions import AlignmentWarning, warn
+from keras_numembed.data.arrays import (
+    column_names,
+    is_series,
+    named_series,
+    read_target,
+    read_weights,
+    to_numpy,
+)
+from keras_numembed.data.reader import match_names, read_level
 
 PerOutput = list[np.ndarray | None]
 """One array for each of a model's outputs, or None where there is none."""
@@ -33,8 +39,8 @@ def read_labels(
         names: The outputs' names. A model's only output may have none.
         prefix: Says in errors which rows these are, such as "validation ".
     """
-    _warn_if_misaligned(x, y, f"{prefix}y")
-    _warn_if_misaligned(x, sample_weight, f"{prefix}sample_weight")
+    _check_aligned(x, y, f"{prefix}y")
+    _check_aligned(x, sample_weight, f"{prefix}sample_weight")
     columns = dict(named_series(y) or ()) if len(names) > 1 else {}
     if set(names) <= set(columns):
         y = {name: columns[name] for name in names}
@@ -55,11 +61,27 @@ def read_labels(
     return read(y, "y", read_target), weights if len(weights) > 1 else weights * len(names)
 
 
+def names_of_target(y: Any) -> tuple[str, ...]:
+    """Returns the names of a frame's columns, or that of a named series."""
+    names = column_names(y) or ([y.name] if is_series(y) and getattr(y, "name", None) else [])
+    return tuple(map(str, names))
+
+
+def in_order(y: Any, names: Sequence[str]) -> Any:
+    """Returns a frame y's columns in the order of `names`, if it has them all."""
+    series = {str(label): values for label, values in named_series(y, "y") or ()}
+    meant = {name: series[label] for label, name in match_names(names, series).items()}
+    if len(names) < 2 or not len(names) == len(series) == len(meant):
+        return y
+    index = y.index if isinstance(y, pd.DataFrame) else None
+    return pd.DataFrame({name: to_numpy(meant[name], "y") for name in names}, index)
+
+
 def read_groups(x: Any, groups: Any, num_rows: int) -> np.ndarray | None:
     """Returns each row's group, numbered in the order of appearance."""
     if groups is None:
         return None
-    _warn_if_misaligned(x, groups, "groups")
+    _check_aligned(x, groups, "groups")
     labels = to_numpy(groups, "groups")
     if labels.shape not in ((num_rows,), (num_rows, 1)):
         received = (
@@ -152,14 +174,18 @@ def _read_flat_weights(given: Any, name: str) -> np.ndarray:
     return weight[:, 0] if weight.shape[1:] == (1,) else weight
 
 
-def _warn_if_misaligned(x: Any, other: Any, name: str) -> None:
-    """Warns of a pandas argument that has the rows of x in another order."""
-    if not all(isinstance(one, pd.DataFrame | pd.Series) for one in (x, other)):
-        return
-    if len(x) == len(other) and not x.index.equals(other.index) and x.index.isin(other.index).all():
-        warn(
-            f"`{name}` has the index of `x` in another order, and rows are paired by position. "
-            "Use `.loc[x.index]` to pair them by index, or `.to_numpy()` if the positions are "
-            "right.",
-            AlignmentWarning,
-        )
+def _check_aligned(x: Any, other: Any, name: str) -> None:
+    """Refuses a pandas argument that has the rows of x in another order."""
+    for part in other.values() if isinstance(other, Mapping) else [other]:
+        if not all(isinstance(one, pd.DataFrame | pd.Series) for one in (x, part)):
+            continue
+        if (
+            len(x) == len(part)
+            and not x.index.equals(part.index)
+            and x.index.isin(part.index).all()
+        ):
+            raise ValueError(
+                f"`{name}` has the index of `x` in another order, so it is open which rows belong "
+                "together. Use `.loc[x.index]` to pair them by index, or `.to_numpy()` to pair "
+                "them by position."
+            )

@@ -4,13 +4,15 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from keras_numembed.data.cells import Notation, read_cells, to_text
-from keras_numembed.data.dates import CYCLES, looks_like_date, supported_cycles
+from keras_numembed.data.cycles import CYCLES, supported_cycles
+from keras_numembed.data.notations import infer_notation
+from keras_numembed.data.reader import CellError, Notation, read_values, to_zone
 from keras_numembed.data.tables import Column
 from keras_numembed.data.value_counts import ValueCounts, weighted_quantiles
+from keras_numembed.migrations.configs import upgrade_numeric_column
 
-_EXAMPLES = {"number": "1234.5", "date": "2024-01-31", "duration": "01:30:00"}
 _MAX_OFFSET = 1000  # In spreads. Beyond it, float32 leaves under 8,000 steps across the column.
 _MAX_EXPONENT = 60  # The square must fit in float32 too.
 
@@ -56,28 +58,42 @@ class NumericColumn:
     """What stands in for a missing value, unless training has some to learn from."""
     median: float = 0.0
     cycles: tuple[str, ...] = ()
-    unit: str = ""
-    day_first: bool | None = None
-    has_thousands: bool = False
+    notation: Notation = Notation()  # noqa: RUF009
 
     @classmethod
-    def infer(cls, value_counts: ValueCounts, notation: Notation) -> "NumericColumn":
+    def infer(cls, value_counts: ValueCounts, kind: str) -> "NumericColumn":
         """Describes a column from its training rows."""
-        values = _read(value_counts.name, value_counts.cells, notation)
+        notation = infer_notation(value_counts, kind)
+        values = _read(value_counts.name, value_counts.cells, kind, notation)
         finite = np.isfinite(values)
         if not finite.any():
             return cls(value_counts.name, "empty", OffsetScale(), None)
         (median,) = weighted_quantiles(values[finite], value_counts.counts[finite], [0.5])
-        has_gaps, is_date = value_counts.missing or np.isnan(values).any(), notation.kind == "date"
+        has_gaps, is_date = value_counts.missing or np.isnan(values).any(), kind == "date"
         return cls(
             value_counts.name,
-            notation.kind,
+            kind,
             OffsetScale.fit(values, always_center=is_date),
             None if has_gaps else median,
             median,
             supported_cycles(np.unique(values[finite])) if is_date else (),
-            *notation[1:],
+            notation,
         )
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> "NumericColumn":
+        """Undoes `dataclasses.asdict`."""
+        parts: dict[str, Any] = {
+            "shift": OffsetScale(**config["shift"]),
+            "cycles": tuple(config.get("cycles", ())),
+            "notation": Notation.from_config(config["notation"]),
+        }
+        return cls(**config | parts)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if isinstance((state := upgrade_numeric_column(state))["notation"], dict):
+            state["notation"] = Notation.from_config(state["notation"])
+        self.__dict__.update(state)
 
     @property
     def features(self) -> dict[str, int]:
@@ -89,15 +105,24 @@ class NumericColumn:
 
     def read(self, column: Column) -> np.ndarray:
         """Returns the column as float64, with NaN for a gap."""
+        if column.values.dtype.kind == "M" and not column.zone and self.notation.zone != "":
+            return self.read_cells(self._to_utc(column.values))
         if column.values.dtype.kind in "biufMm" or self.kind == "empty":
             return self.read_cells(column.values)
         cells, positions = column.factorize()
         return np.append(self.read_cells(cells), np.nan)[positions]
 
     def read_cells(self, cells: np.ndarray) -> np.ndarray:
-        """The same for cells, none of which is None."""
-        notation = Notation(self.kind, self.unit, self.day_first, self.has_thousands)
-        return _read(self.name, cells, notation)
+        """The same for cells."""
+        return _read(self.name, cells, self.kind, self.notation)
+
+    def _to_utc(self, local: np.ndarray) -> np.ndarray:
+        """Does for a whole column what the reader does for a time with no zone."""
+        if self.notation.zone is None:
+            return local.astype("M8[us]").astype(object)  # The reader says what is wrong.
+        rules = {"ambiguous": np.ones(len(local), bool), "nonexistent": pd.Timedelta(hours=1)}
+        times = pd.DatetimeIndex(local).tz_localize(to_zone(self.notation.zone), **rules)
+        return times.tz_convert(None).to_numpy()
 
     def compute(self, values: Any, ops: Any) -> list[Any]:
         """Maps float64 values to features, with NumPy or an export format's like of it."""
@@ -114,23 +139,30 @@ class NumericColumn:
 
     def describe(self) -> str:
         """Says what the column is taken for."""
-        details = [f"in {self.unit}"] if self.unit else []
-        details += ["trend", *self.cycles] if self.kind == "date" else []
-        return ", ".join(details + ["has gaps"] * (self.fill is None))
+        notation = self.notation
+        details = {
+            f"in {notation.unit}": notation.unit,
+            "decimal comma": notation.decimal == ",",
+            f"{notation.thousands!r} parts thousands": notation.thousands,
+            "k and M multiply": notation.has_multipliers,
+            "day first" if notation.day_first else "month first": notation.day_first is not None,
+            "year first": notation.year_first,
+            f"years up to {notation.last_year}": notation.last_year != Notation.last_year,
+            f"in {notation.zone}": notation.zone,
+            "hours and minutes": not notation.has_seconds,
+            ", ".join(["trend", *self.cycles]): self.kind == "date",
+            "has gaps": self.fill is None and not notation.gaps,
+            f"has gaps, such as {list(notation.gaps[:4])}": notation.gaps,
+        }
+        return ", ".join(filter(details.get, details))
 
 
-def _read(name: str | int, cells: np.ndarray, notation: Notation) -> np.ndarray:
-    """Returns float64 values, if each is of this kind or missing."""
-    if notation.kind == "empty":
-        return np.full(len(cells), np.nan)
-    values, is_wrong = read_cells(cells, notation)
-    if is_wrong.any():
-        cell, unit = to_text(cells[is_wrong][0]), notation.unit and f" in {notation.unit!r}"
-        is_unsettled = notation.kind == "date" and looks_like_date(cell.strip())
-        cause = ", in one clear order of day and month" if is_unsettled else ""
+def _read(name: str | int, cells: np.ndarray, kind: str, notation: Notation) -> np.ndarray:
+    try:
+        return read_values(cells, kind, notation)
+    except CellError as error:
+        rule, _, received = str(error).partition(" Received: ")
         raise ValueError(
-            f"Column {name!r} is taken for {notation.kind}s{unit}, so each value must be missing "
-            f"or like {_EXAMPLES[notation.kind]}{cause}. Convert the column, or name it in "
-            f"`categorical_features` at the start. Received: {cell!r}"
-        )
-    return values
+            f"Column {name!r} is taken for {kind}s. {rule} If it holds categories, name it in "
+            f"`categorical_features` at the start. Received: {received}"
+        ) from None

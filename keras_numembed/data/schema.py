@@ -9,17 +9,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from keras_numembed.data import inference
-from keras_numembed.data.categories import UNKNOWN, Vocabulary
+from keras_numembed.data.categories import Vocabulary
 from keras_numembed.data.class_order import Examples, find_order, make_examples
 from keras_numembed.data.drift import DriftCheck
-from keras_numembed.data.numeric_columns import NumericColumn, OffsetScale
+from keras_numembed.data.identifiers import LeftOut
+from keras_numembed.data.inference import Encoding
+from keras_numembed.data.numeric_columns import NumericColumn
+from keras_numembed.data.reader import UNKNOWN
 from keras_numembed.data.streams import check_stream_arguments, is_stream, iterate_batches
 from keras_numembed.data.summaries import Summary
 from keras_numembed.data.tables import Column, read_known_columns
 from keras_numembed.data.targets import Target
 from keras_numembed.migrations.configs import upgrade_schema
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _EXAMPLES = 1024
 
 
@@ -43,7 +46,7 @@ class Schema:
 
     Attributes:
         names, columns: The table's column names, or their positions, and each one's encoding,
-            which has a `name` and a `kind`.
+            which has a `name` and a `kind`. IDs are of the kind `"left out"`, and give no feature.
         num_features, feature_names: The columns of `transform`'s result, in the table's order.
             A date gives several.
         features, numerical, categorical: The same, all or of one kind, each with its `name` and,
@@ -70,7 +73,7 @@ class Schema:
         [[35.0, 1.0]]
     """
 
-    columns: tuple[NumericColumn | Vocabulary, ...]
+    columns: tuple[Encoding, ...]
     outputs: tuple[tuple[str | None, Target], ...] = ()
     num_rows: int = 0
     # These change no encoding, so they do not tell two schemas apart.
@@ -86,6 +89,7 @@ class Schema:
         y: Any = None,
         *,
         task: Any = None,
+        pos_label: Any = None,
         categorical_features: Any = None,
         numerical_features: Any = None,
         max_categories: int | None = None,
@@ -100,10 +104,12 @@ class Schema:
                 or of (table, y) batches, which is read once in bounded memory.
             y: The target, or a dict of them for a model with several outputs.
             task: `"regression"`, `"binary"`, `"multiclass"` or `"multilabel"`, or a dict of them.
-                By default text, bools and integers with at most 32 values are classes. With
+                By default words, zeros and ones, and up to 32 integers are classes. With
                 `"classification"` any labels are, and rows of zeros and ones are several labels.
+            pos_label: Of two classes, the one that a sigmoid, an explanation, a threshold and a
+                monotone rule speak of, or a dict of those. It comes last in `classes`.
             categorical_features, numerical_features: Names or positions of columns whose kind is
-                not to be detected, such as integer codes.
+                not to be detected, such as integer codes. None of them is left out.
             max_categories: The most levels that a column keeps: 100,000 by default.
             steps: The most batches to read from a stream. An endless one needs it.
             sample_weight: One weight a row. A row of weight 0 is left out.
@@ -114,11 +120,15 @@ class Schema:
             survey = inference.survey_stream(iterate_batches(table, steps), task)
         else:
             survey = inference.survey_table(table, y, sample_weight, task)
-        options = categorical_features, numerical_features, max_categories
-        columns = inference.infer_columns(survey.counts, *options)
+        declared = inference.read_declared_kinds(
+            survey, categorical_features=categorical_features, numerical_features=numerical_features
+        )
+        columns = inference.infer_columns(survey, declared, max_categories)
+        outputs = inference.infer_targets(survey, task, pos_label)
+        inference.check_rows(survey.first, columns, dict(outputs), declared)
         schema = cls(
             columns,
-            inference.infer_targets(survey.targets, task),
+            outputs,
             survey.counts[0].rows,
             summaries=tuple(map(Summary.of, columns, survey.counts)),
             has_text_names=survey.has_text_names,
@@ -128,9 +138,9 @@ class Schema:
         if schema.target.classes == tuple(range(len(schema.target.classes))):
             return schema  # The labels are codes themselves, so they have no other order.
         chosen = np.unique(np.linspace(0, schema.num_rows - 1, _EXAMPLES).astype(int))
-        features = schema._encode([one.take(chosen) for one in survey.columns], checks_drift=False)
-        (labels,) = survey.targets.values()
-        codes = schema.target.encode(labels[survey.kept][chosen])
+        sample = [one.take(chosen) for one in survey.first.columns]
+        (labels,) = survey.first.targets.values()
+        features, codes = schema._encode(sample, False), schema.target.encode(labels[chosen])
         return replace(schema, _examples=make_examples(schema._stack(features, len(chosen)), codes))
 
     def transform(self, table: Any, *, name: str = "x") -> np.ndarray:
@@ -141,7 +151,7 @@ class Schema:
         """
         if is_stream(table):
             return np.concatenate([self.transform(x) for x, _, _ in iterate_batches(table, None)])
-        columns = read_known_columns(table, self.names, name)
+        columns = read_table(self, table, name)
         return self._stack(self._encode(columns), len(columns[0].values))
 
     @property
@@ -247,6 +257,8 @@ class Schema:
         """Yields each feature's values, and then warns of columns unlike the training ones."""
         check = DriftCheck(self.summaries, self.num_rows, len(columns[0].values))
         for index, (encoding, column) in enumerate(zip(self.columns, columns, strict=True)):
+            if isinstance(encoding, LeftOut):
+                continue
             if isinstance(encoding, Vocabulary):
                 codes = encoding.encode(column)
                 check.add_codes(index, encoding, codes)
@@ -261,6 +273,12 @@ class Schema:
             yield from features
         if checks_drift:
             check.finish()
+
+
+def read_table(schema: Schema, table: Any, name: str = "x") -> list[Column]:
+    """Returns a table's columns in the schema's order. One that is left out need not be there."""
+    left_out = [column.name for column in schema.columns if isinstance(column, LeftOut)]
+    return read_known_columns(table, schema.names, name, left_out)
 
 
 def with_classes_as_coded(schema: Schema, x: np.ndarray, y: np.ndarray | None) -> Schema:
@@ -288,7 +306,7 @@ def typical_rows(schema: Schema, count: int) -> np.ndarray:
     for encoding, values in zip(schema.columns, typical_values(schema, count), strict=True):
         if isinstance(encoding, Vocabulary):
             features.append(np.nan_to_num(values, nan=UNKNOWN))
-        else:
+        elif isinstance(encoding, NumericColumn):
             features += encoding.compute(values, np)
     return schema._stack(features, count)
 
@@ -297,8 +315,7 @@ def _with_tuples(config: dict[str, Any]) -> dict[str, Any]:
     return {key: tuple(one) if isinstance(one, list) else one for key, one in config.items()}
 
 
-def _column_from_config(config: dict[str, Any]) -> NumericColumn | Vocabulary:
-    config = _with_tuples(config)
-    if "levels" in config:
-        return Vocabulary(**config)
-    return NumericColumn(**{**config, "shift": OffsetScale(**config["shift"])})
+def _column_from_config(config: dict[str, Any]) -> Encoding:
+    if "shift" in config:
+        return NumericColumn.from_config(config)
+    return Vocabulary(**_with_tuples(config)) if "levels" in config else LeftOut(**config)

@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 
 from keras_numembed.data.categories import MAX_SMALL_VOCABULARY, Vocabulary
+from keras_numembed.data.identifiers import LeftOut
 from keras_numembed.data.numeric_columns import NumericColumn
+from keras_numembed.data.reader import UNKNOWN
 from keras_numembed.data.value_counts import ValueCounts, weighted_quantiles
 
 _RARE_COUNT = 5
@@ -38,14 +40,14 @@ class Summary:
     shares: tuple[float, ...] = ()
 
     @classmethod
-    def of(cls, encoding: NumericColumn | Vocabulary, value_counts: ValueCounts) -> "Summary":
+    def of(
+        cls, encoding: NumericColumn | Vocabulary | LeftOut, value_counts: ValueCounts
+    ) -> "Summary":
         """Summarises a column's training rows."""
+        if isinstance(encoding, LeftOut):
+            return cls(0.0)
         if isinstance(encoding, Vocabulary):
-            by_level = dict(
-                sorted(encoding.count_levels(value_counts).items(), key=lambda one: one[::-1])
-            )
-            counts = np.array(list(by_level.values()))
-            codes = np.array(encoding.exact_codes(list(by_level)))
+            counts, codes = _count_codes(encoding, value_counts)
             # Good and Turing: a new row is unknown as often as one left out of training would be.
             at_the_limit = 2 if len(counts) > MAX_SMALL_VOCABULARY else 1
             unknown = (
@@ -80,6 +82,19 @@ class Summary:
         """Returns evenly spaced quantiles of the stored values, with NaN for the gaps."""
         ends = np.cumsum(self.shares)
         return np.append(self.values, np.nan)[ends.searchsorted((np.arange(count) + 0.5) / count)]
+
+
+def _count_codes(vocabulary: Vocabulary, value_counts: ValueCounts) -> np.ndarray:
+    """Returns the levels' counts, rising, and their codes. Each unknown one stands alone."""
+    codes = np.array(vocabulary.codes_of([*value_counts.cells, ""]))
+    counts = np.append(value_counts.counts, value_counts.missing)
+    is_known = codes != UNKNOWN
+    known = np.bincount(codes[is_known], counts[is_known]).astype(int)
+    pairs = np.hstack([[known, range(len(known))], [counts[~is_known], codes[~is_known]]]).astype(
+        int
+    )
+    pairs = pairs[:, pairs[0] > 0]
+    return pairs[:, np.lexsort(pairs[::-1])]
 
 
 def _condense(values: np.ndarray, counts: np.ndarray, rows: int) -> dict[str, Any]:

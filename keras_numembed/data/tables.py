@@ -1,7 +1,7 @@
 """Splits any table into named NumPy columns, and matches them to the columns expected."""
 
 import collections
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,7 +13,8 @@ from sklearn.utils import check_array
 
 from keras_numembed.arguments import MAX_SIZE
 from keras_numembed.data.arrays import is_series, named_series, to_numpy
-from keras_numembed.data.dates import zone_of
+from keras_numembed.data.misread_files import check_header
+from keras_numembed.data.reader import gather_records, match_names, zone_of
 from keras_numembed.exceptions import AlignmentWarning, warn
 
 
@@ -67,14 +68,7 @@ def read_columns(table: Any, name: str = "x", wanted: Sequence[Any] = ()) -> lis
     if isinstance(table, pd.Series) and table.index.isin(wanted).any() and _are_names(wanted):
         table = table.to_dict()  # One row of a frame.
     if isinstance(table, list | tuple) and table and isinstance(table[0], Mapping):
-        keys = dict.fromkeys(key for record in table for key in record)
-        if lacking := [k for k in keys if k in wanted and any(k not in one for one in table)]:
-            warn(
-                f"Some records lack the keys {lacking}, which count as missing there. Give None "
-                "for a missing value.",
-                AlignmentWarning,
-            )
-        table = {key: [record.get(key) for record in table] for key in keys}
+        table = _from_records(table, wanted if _are_names(wanted) else ())
     if getattr(getattr(table, "dtype", None), "names", None):
         table = {key: table[key] for key in table.dtype.names}
     series = list(table.items()) if isinstance(table, Mapping) else named_series(table, name)
@@ -85,9 +79,12 @@ def read_columns(table: Any, name: str = "x", wanted: Sequence[Any] = ()) -> lis
             check_array(array, dtype=None, ensure_all_finite=False, input_name=name)
         _check_width(array.shape[1], name)
         return [Column(index, values) for index, values in enumerate(array.T)]
+    meant = match_names(wanted if _are_names(wanted) else (), (str(pair[0]) for pair in series))
+    if series and not meant:
+        check_header(series, name)
     if series and _are_names(wanted):
-        kept = set(wanted)
-        series = [pair for pair in series if str(pair[0]) in kept] or series[:1]
+        kept = [(meant[str(label)], values) for label, values in series if str(label) in meant]
+        series = kept or series[:1]
     _check_width(len(series), name)
     columns = [_read_column(str(label), values) for label, values in series]
     lengths = {column.name: len(column.values) for column in columns}
@@ -99,9 +96,36 @@ def read_columns(table: Any, name: str = "x", wanted: Sequence[Any] = ()) -> lis
     return columns
 
 
-def read_known_columns(table: Any, names: Sequence[str | int], name: str = "x") -> list[Column]:
-    """Returns these columns of a table, in this order."""
-    return _match_columns(read_columns(table, name, names), names, name)
+def read_known_columns(
+    table: Any, names: Sequence[str | int], name: str = "x", optional: Collection[Any] = ()
+) -> list[Column]:
+    """Returns these columns of a table, in this order. An `optional` one may be all gaps."""
+    columns = read_columns(table, name, names)
+    if optional and isinstance(columns[0].name, str) and _are_names(names):
+        gaps, given = np.full(len(columns[0].values), np.nan), {one.name for one in columns}
+        columns += [Column(one, gaps) for one in optional if one not in given]
+    return _match_columns(columns, names, name)
+
+
+def _from_records(records: Sequence[Mapping[Any, Any]], wanted: Sequence[str]) -> dict[Any, Any]:
+    """In training, keys that differ in case are one column, unless a record has both."""
+    layouts = dict.fromkeys(map(tuple, records))
+    keys = {str(key): key for layout in layouts for key in layout}
+    if not wanted:
+        names: dict[str, None] = {}
+        for layout in layouts:
+            meant = match_names(names, map(str, layout))
+            names |= dict.fromkeys(str(key) for key in layout if str(key) not in meant)
+        return {keys[name]: cells for name, cells in gather_records(records, list(names)).items()}
+    table = gather_records(records, wanted)
+    found = [match_names(wanted, map(str, layout)).values() for layout in layouts]
+    if lacking := [name for name in table if any(name not in one for one in found)]:
+        warn(
+            f"Some records lack the keys {lacking}, which count as missing there. Give None "
+            "for a missing value.",
+            AlignmentWarning,
+        )
+    return table or gather_records(records, list(keys)[:1])
 
 
 def _match_columns(columns: list[Column], names: Sequence[str | int], name: str) -> list[Column]:

@@ -5,6 +5,7 @@ import gzip
 import json
 import unicodedata
 import zlib
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +13,12 @@ import numpy as np
 import pandas as pd
 
 from keras_numembed.arguments import check_choice
-from keras_numembed.data.cells import MISSING_TEXT, Notation, read_cells
+from keras_numembed.data.notations import infer_notation
+from keras_numembed.data.reader import MISSING_TEXT, CellError, read_values
+from keras_numembed.data.tables import Column
+from keras_numembed.data.value_counts import ValueCounts
 from keras_numembed.datasets.dataset import SPLITS, RawTable
 
-_RULES = {
-    "number": "a number such as 1234.5, with a decimal point and no grouping or unit",
-    "date": "a date such as 2024-01-31, or in one clear order of day and month",
-}
 _KEYS = ("file", "task", "target", "numerical")
 
 
@@ -111,9 +111,14 @@ class _CsvFile:
 
     def quantities(self, name: str, kind: str) -> pd.Series:
         positions, distinct = pd.factorize(self.cells[name])
-        values, is_wrong = read_cells(distinct, Notation(kind))
-        self.require(name, ~is_wrong[positions], _RULES[kind])
-        return pd.Series(values[positions])
+        notation = infer_notation(ValueCounts.count(Column(name, distinct)), kind)
+        try:
+            return pd.Series(read_values(distinct, kind, replace(notation, gaps=()))[positions])
+        except CellError as error:
+            line = self.lines[np.argmax(positions == error.position)]
+            raise ValueError(
+                f"Column {name!r} in line {line} of {self.path} must be a {kind}. {error}"
+            ) from None
 
     def require(self, name: str, is_valid: Any, rule: str) -> None:
         if not np.all(is_valid):

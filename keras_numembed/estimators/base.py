@@ -9,12 +9,19 @@ from typing import Any, ClassVar, TypeVar
 
 import keras
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator, RegressorMixin, is_regressor
 from sklearn.utils.validation import check_is_fitted
 
 from keras_numembed.data.arrays import to_numpy
-from keras_numembed.data.labels import check_one_weight_a_row, read_labels
+from keras_numembed.data.labels import (
+    check_one_weight_a_row,
+    in_order,
+    names_of_target,
+    read_labels,
+)
 from keras_numembed.data.schema import Schema
+from keras_numembed.data.targets import check_threshold
 from keras_numembed.estimators import storage
 from keras_numembed.estimators.raw_rows import RawRows
 from keras_numembed.estimators.scoring import MONITOR, Scoring, read_scoring
@@ -95,8 +102,11 @@ class NumEmbedEstimator(BaseEstimator):
         callbacks = _read_callbacks(callbacks)
         training = self._read(X, y, sample_weight)
         given = _read_validation(validation_data, X_val, y_val, sample_weight_val)
-        validation = None if given is None else self._read(*given, "validation ")
-        schema = self._infer_schema(training, validation)
+        names = names_of_target(y)
+        validation = given and self._read(
+            given[0], in_order(given[1], names), given[2], "validation "
+        )
+        schema = self._infer_schema(training, validation, names)
         weighted, weighted_validation = self._with_class_weight(schema, training, validation)
         head = {key: parameters[key] for key in ("loss", "tweedie_power") if key in parameters}
         so_far = keras.callbacks.History()
@@ -179,14 +189,24 @@ class NumEmbedEstimator(BaseEstimator):
         return cls(**state["parameters"])._set_fitted(model, state["history"], state["seed"])
 
     def export(
-        self, path: str | os.PathLike[str], format: str | None = None, *, levels: Any = None
+        self,
+        path: str | os.PathLike[str],
+        format: str | None = None,
+        *,
+        levels: Any = None,
+        reader: str | os.PathLike[str] | None = None,
     ) -> None:
         """Writes a file that takes raw columns, and gives what `predict` or `predict_proba` does.
 
         The arguments are as in `TableModel.export`.
         """
         check_is_fitted(self)
-        self.table_model_.export(path, format, levels=levels, as_estimator=True)
+        options = {
+            "levels": levels,
+            "reader": reader,
+            "threshold": getattr(self, "threshold", None),
+        }
+        self.table_model_.export(path, format, as_estimator=True, **options)
 
     def __dir__(self) -> list[str]:
         # A notebook's display reads all that is listed, and these would run or build a model.
@@ -206,7 +226,12 @@ class NumEmbedEstimator(BaseEstimator):
         return tags
 
     def _check_y(self, y: np.ndarray, name: str) -> np.ndarray:
-        raise NotImplementedError
+        return y
+
+    def _as_predicted(self, y: Any) -> np.ndarray:
+        """Returns y with its columns, numbers and labels as `predict` gives them."""
+        target = self.schema_.target
+        return target.respell(to_numpy(in_order(y, target.names), "y"))
 
     def _with_class_weight(
         self, schema: Schema, training: RawRows, validation: RawRows | None
@@ -223,16 +248,29 @@ class NumEmbedEstimator(BaseEstimator):
         check_one_weight_a_row(weights, prefix)
         return RawRows(x, self._check_y(np.asarray(labels), f"{prefix}y"), weights)
 
-    def _infer_schema(self, training: RawRows, validation: RawRows | None) -> Schema:
-        """Rows that a refit learns from count too, and may add levels and classes."""
+    def _infer_schema(
+        self, training: RawRows, validation: RawRows | None, names: Sequence[str]
+    ) -> Schema:
+        """Rows that a refit learns from count too, and may add levels and classes.
+
+        `names` are those of y's columns.
+        """
         infer = functools.partial(
             Schema.infer,
             task="regression" if is_regressor(self) else "classification",
+            pos_label=getattr(self, "pos_label", None),
             categorical_features=self.categorical_features,
             numerical_features=self.numerical_features,
             max_categories=self.max_categories,
         )
+        if names and training.y.ndim > 1:
+            training = training._replace(y=pd.DataFrame(training.y, columns=names))
+        elif names:
+            training = training._replace(y=pd.Series(training.y, name=names[0]))
+        if names and isinstance(training.x, pd.DataFrame) and len(training.x) == len(training.y):
+            training.y.index = training.x.index
         schema = infer(training.x, training.y, sample_weight=training.weight)
+        check_threshold(getattr(self, "threshold", None), schema.target)
         if not (validation and self.refit):
             return schema
         schema.transform(validation.x, name="validation x")  # It warns of rows in other units.

@@ -11,10 +11,9 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils import column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
-from keras_numembed.data.arrays import to_numpy
 from keras_numembed.data.labels import read_class_weight
 from keras_numembed.data.schema import Schema
-from keras_numembed.data.targets import is_indicator
+from keras_numembed.data.targets import check_threshold, is_indicator
 from keras_numembed.estimators.base import NumEmbedEstimator
 from keras_numembed.estimators.raw_rows import RawRows
 
@@ -25,11 +24,15 @@ class NumEmbedClassifier(ClassifierMixin, NumEmbedEstimator):
 
     Labels may be text, bools, intervals or any whole numbers, or rows of zeros and ones for several
     labels at once. It has the arguments and attributes of `NumEmbedRegressor`, apart from the loss,
-    and one more of each.
+    and these.
 
     Args:
         class_weight: A dict from label to weight, or `"balanced"`, which gives every class the
             same total. It multiplies the weights of the training and the validation rows.
+        pos_label: Of two classes, the one that `threshold`, `explain` and `monotonic_cst` speak
+            of. By default, the last in `classes_`.
+        threshold: The probability from which `predict` gives `pos_label`, or each of several
+            labels. `set_params` changes it with no new fit. By default the likeliest label wins.
 
     Attributes:
         classes_: The labels, in the order of the columns of `predict_proba`.
@@ -43,30 +46,41 @@ class NumEmbedClassifier(ClassifierMixin, NumEmbedEstimator):
     """
 
     class_weight: Mapping[Any, float] | str | None = None
+    pos_label: Any = None
+    threshold: float | None = None
 
     @property
     def classes_(self) -> np.ndarray:
         """The labels, sorted."""
-        return self.schema_.target.labels
+        return np.sort(self.schema_.target.labels)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Returns each class's probability, or each label's, of shape (rows, classes)."""
         return self._predict(X)
 
     def predict(self, X: Any) -> np.ndarray:
-        """Returns each row's likeliest label, or a 0 or a 1 for each of several labels."""
-        probabilities = self.predict_proba(X)
-        if self.schema_.task == "multilabel":
-            return (probabilities > 0.5).astype(self.schema_.target.dtype)
-        return self.classes_[probabilities.argmax(axis=1)]
+        """Returns each row's label, or a 0 or a 1 for each of several labels."""
+        probabilities, target = self.predict_proba(X), self.schema_.target
+        threshold = check_threshold(self.threshold, target)
+        is_chosen = probabilities > 0.5 if threshold is None else probabilities >= threshold
+        if target.task == "multilabel":
+            return is_chosen.astype(target.dtype)
+        if threshold is None:
+            return self.classes_[probabilities.argmax(axis=1)]
+        if self.pos_label is not None and not target.encode(np.array([self.pos_label], object))[0]:
+            raise ValueError(
+                f"The model was fitted for the class {target.classes[1]!r}: fit it again for "
+                f"another. Received: pos_label={self.pos_label!r}"
+            )
+        return target.labels[is_chosen[:, target.sorted_codes.argmax()].astype(int)]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Returns the accuracy."""
         predicted = self.predict(X)
         if isinstance(self.classes_[0], pd.Interval):  # scikit-learn's metrics take none.
             y, predicted = (np.asarray(labels, object).astype(str) for labels in (y, predicted))
-        elif isinstance(self.classes_[0], str):
-            y = self.schema_.target.respell(to_numpy(y, "y"))
+        else:
+            y = self._as_predicted(y)
         return accuracy_score(y, predicted, sample_weight=sample_weight)
 
     def __sklearn_tags__(self) -> Any:

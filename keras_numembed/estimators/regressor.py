@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import RegressorMixin
+from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted
 
-from keras_numembed.data.arrays import to_numbers
 from keras_numembed.estimators.base import NumEmbedEstimator
 from keras_numembed.models.losses import LOSSES
 
@@ -59,6 +59,11 @@ class NumEmbedRegressor(RegressorMixin, NumEmbedEstimator):
         check_is_fitted(self)
         return self.table_model_.predict_quantiles(X, np.asarray(levels)).astype(np.float64)
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Returns R²."""
+        predicted = self.predict(X)
+        return r2_score(self._as_predicted(y), predicted, sample_weight=sample_weight)
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
@@ -66,6 +71,3 @@ class NumEmbedRegressor(RegressorMixin, NumEmbedEstimator):
             self.loss == name and one.link == "log" for name, one in LOSSES.items()
         )
         return tags
-
-    def _check_y(self, y: np.ndarray, name: str) -> np.ndarray:
-        return to_numbers(y, f"For regression, `{name}`")

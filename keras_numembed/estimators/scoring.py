@@ -43,7 +43,7 @@ class Scoring(keras.callbacks.Callback):
         if (numbers := self.params["validation_rows"]) is None:
             return
         schema = self.estimator.schema_
-        (x, y, weight), target = take_rows(self.given, numbers, schema.names), schema.target
+        (x, y, weight), target = take_rows(self.given, numbers, schema), schema.target
         self.score = functools.partial(self.scorer, self.estimator, x, target.respell(y))
         self.options = {} if weight is None else {"sample_weight": weight}
         present = len(np.unique(target.encode(y))) if target.has_classes else 0

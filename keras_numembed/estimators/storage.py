@@ -17,7 +17,7 @@ from keras_numembed.files import write_atomically
 from keras_numembed.migrations.estimators import upgrade_file
 from keras_numembed.training.randomness import borrowed_randomness
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _DAMAGE = (
     zipfile.BadZipFile,
     zlib.error,

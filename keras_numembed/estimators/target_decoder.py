@@ -20,7 +20,7 @@ class TargetDecoder:
         """Returns float64 values in the shape of y, or one probability a class."""
         target, values = self.model.schema.target, predictions.astype(np.float64)
         if target.task == "binary":
-            return np.hstack([1 - values, values])
+            return np.hstack([1 - values, values])[:, target.sorted_codes]
         if target.task == "multiclass":
             return values / values.sum(axis=1, keepdims=True)
         return values[:, 0] if target.is_flat else values

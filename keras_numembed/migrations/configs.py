@@ -7,15 +7,46 @@ Config = dict[str, Any]
 
 
 def upgrade_schema(config: Config) -> Config:
-    """Format 1, of 0.2.0, had no summaries of the columns."""
-    if config["format_version"] != 1:
+    """Format 1, of 0.2.0, had no summaries of the columns, and format 2 no `Notation`."""
+    if config["format_version"] == 1:
+        config = {**config, "format_version": 2, "summaries": [], "has_text_names": True}
+    if config["format_version"] != 2:
         return config
-    return {**config, "format_version": 2, "summaries": [], "has_text_names": True}
+    columns = [upgrade_numeric_column(one) if "shift" in one else one for one in config["columns"]]
+    return {**config, "format_version": 3, "columns": columns}
+
+
+def upgrade_numeric_column(config: Config) -> Config:
+    """Up to 0.3.0, three fields held the notation, and a point always parted the decimals."""
+    if "notation" in config:
+        return config
+    config = dict(config)
+    unit, has_thousands = config.pop("unit", ""), config.pop("has_thousands", False)
+    notation = {
+        "unit": unit,
+        "decimal": "." if unit or has_thousands else "",
+        "thousands": "," if has_thousands else "",
+        "day_first": config.pop("day_first", None),
+    }
+    return config | {"notation": notation}
 
 
 def schema_in_format_1(config: Config) -> Config:
-    """Returns what a search's folder has a hash of. It is all that decides a model."""
-    return {"format_version": 1} | {key: config[key] for key in ("columns", "outputs", "num_rows")}
+    """Returns what a search's folder has a hash of. With the rows, it decides a model."""
+
+    def column(config: Config) -> Config:
+        if (notation := (config := dict(config)).pop("notation", None)) is None:
+            return config
+        old = {key: notation[key] for key in ("unit", "day_first")}
+        return config | old | {"has_thousands": notation["thousands"] == ","}
+
+    keys = "task", "output_dim", "classes", "dtype", "is_flat"
+    return {
+        "format_version": 1,
+        "columns": list(map(column, config["columns"])),
+        "outputs": [[name, {key: one[key] for key in keys}] for name, one in config["outputs"]],
+        "num_rows": config["num_rows"],
+    }
 
 
 def upgrade_target_scaling(config: Mapping[str, Any]) -> Config:

@@ -10,6 +10,7 @@ from keras_numembed.data.categories import Vocabulary
 from keras_numembed.data.numeric_columns import NumericColumn, OffsetScale
 from keras_numembed.data.schema import Schema
 from keras_numembed.data.targets import Target
+from keras_numembed.migrations.configs import upgrade_numeric_column
 from keras_numembed.models.table_model import TableModel
 from keras_numembed.tabular.heads.readout import Readout
 
@@ -24,7 +25,7 @@ def upgrade_pickle(state: dict[str, Any]) -> dict[str, Any]:
 
 
 def upgrade_file(state: dict[str, Any], model: Any) -> tuple[dict[str, Any], TableModel]:
-    """Returns the state and the model of a file, as format 2 has them."""
+    """Returns a file's state and model. Format 2 only lacks parameters, which have defaults."""
     if state["format_version"] != 1:
         return state, model
     parameters = dict(state["parameters"])
@@ -33,7 +34,7 @@ def upgrade_file(state: dict[str, Any], model: Any) -> tuple[dict[str, Any], Tab
     encoder, target = SimpleNamespace(**state["encoder"]), SimpleNamespace(**state["target"])
     encoder.categorical = [Vocabulary(**one) for one in encoder.categorical]
     encoder.numerical = [
-        NumericColumn(**{**one, "shift": OffsetScale(**one["shift"])}) for one in encoder.numerical
+        NumericColumn.from_config(upgrade_numeric_column(one)) for one in encoder.numerical
     ]
     if state["task"] == "regression":
         target.shifts = [OffsetScale(**one) for one in target.shifts]

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from keras_numembed.data.categories import UNKNOWN
+from keras_numembed.data.reader import UNKNOWN
 from keras_numembed.models.tasks import decide_task
 from keras_numembed.tabular.heads.output import Output
 
@@ -55,11 +55,12 @@ def check_levels(outputs: Sequence[Output], levels: Any) -> None:
 
 
 def decoding_of(output: Output, levels: Any = None, as_estimator: bool = False) -> Decoding:
-    """`as_estimator` gives both of two classes a column, and a flat y's prediction no axis."""
+    """`as_estimator` gives two classes a column each, sorted, and a flat y's prediction no axis."""
     decoding = Decoding(*output.readout.decoding(levels)) if output.readout else Decoding()
     if not (as_estimator and output.target):
         return decoding
     if decide_task(output) == "binary":
-        return Decoding(np.array([[-1.0, 1.0]]), np.ones(2), np.array([1.0, 0.0]))
+        order = output.target.sorted_codes
+        return Decoding(np.array([[-1.0, 1.0]])[:, order], np.ones(2), np.array([1.0, 0.0])[order])
     is_flat = output.target.task == "regression" and output.target.is_flat and levels is None
     return decoding._replace(is_flat=is_flat)

@@ -8,7 +8,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_numembed.data.labels import read_labels
+from keras_numembed.data.labels import in_order, names_of_target, read_labels
 from keras_numembed.data.rows import Rows, flatten
 from keras_numembed.data.sampling import STREAM_SAMPLES, sample_rows
 from keras_numembed.models.inputs import check_column_order, read_inputs
@@ -23,11 +23,13 @@ class BatchEncoder:
     Attributes:
         outputs: What the model's outputs mean. It is known from the first read on, since a model
             with no graph has to be run to show them.
+        y_names: The columns of y, if it was a frame. A later frame is matched to them.
     """
 
     def __init__(self, model: keras.Model, outputs: Sequence[Output] = ()) -> None:
         self.model = model
         self.outputs = list(outputs)
+        self.y_names: tuple[str, ...] = ()
 
     def read(self, x: Any, y: Any = None, weight: Any = None, prefix: str = "") -> Rows:
         """Checks one table or batch. Labels that the model's schema knows become their codes.
@@ -39,6 +41,10 @@ class BatchEncoder:
             raise ValueError(f"`{prefix}x` must have at least one row. Received: 0 rows")
         self.outputs = self.outputs or describe_outputs(self.model, rows.x)
         names = [output.name for output in self.outputs]
+        if len(names) == 1:
+            target = self.outputs[0].target
+            self.y_names = self.y_names or (target and target.names) or names_of_target(y)
+            y = in_order(y, self.y_names)
         targets, weights = read_labels(x, y, weight, len(rows), names, prefix)
         if len(targets) == len(names):
             targets = [_to_codes(*pair, prefix) for pair in zip(self.outputs, targets, strict=True)]
@@ -103,8 +109,13 @@ def target_label(name: str | None, prefix: str = "") -> str:
 
 def _to_codes(output: Output, y: np.ndarray | None, prefix: str) -> np.ndarray | None:
     target = output.target
-    if y is None or target is None or not target.has_classes:
+    if y is None or target is None:
         return y
+    if not target.has_classes:
+        is_text = y.dtype.kind in "OU"
+        return (
+            target.encode(y, target_label(output.name, prefix)).reshape(y.shape) if is_text else y
+        )
     are_codes = target.classes == tuple(range(len(target.classes)))
     if y.dtype.kind in "biuf" and (are_codes or y.size != len(y)):  # Or one-hot, or soft labels.
         return y

@@ -304,6 +304,8 @@ class TableModel(MemberTraining, keras.Model, TableReading):
         *args: Any,
         levels: Any = None,
         as_estimator: bool = False,
+        threshold: float | None = None,
+        reader: str | os.PathLike[str] | None = None,
         **kwargs: Any,
     ) -> None:
         """Writes a file that runs without this package, and gives what `predict` does.
@@ -320,9 +322,14 @@ class TableModel(MemberTraining, keras.Model, TableReading):
             levels: Gives these quantiles, as `predict_quantiles` does.
             as_estimator: Gives scikit-learn's shapes: a column for each of two classes, and one
                 axis if y had one.
+            threshold: For the description: the probability from which `pos_label` is chosen.
+            reader: Where to write a Python module, such as `"serve.py"`, that needs only NumPy.
+                Its `to_inputs(records, description)` reads records as `predict` does, and
+                `to_labels(probabilities, description)` decides.
             *args, **kwargs: Keras's other arguments, such as `verbose`.
         """
-        export_model(ExportPlan.of(self, levels, as_estimator), filepath, format, *args, **kwargs)
+        plan = ExportPlan.of(self, levels, as_estimator, threshold)
+        export_model(plan, filepath, format, *args, reader=reader, **kwargs)
 
     def save(self, filepath: Any, overwrite: bool = True, *args: Any, **kwargs: Any) -> None:
         """As in Keras. If it fails, any old file is still whole."""

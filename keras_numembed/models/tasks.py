@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from keras_numembed.arguments import TASKS, check_choice
-from keras_numembed.data.targets import infer_task, is_indicator, is_one_hot, warn_if_like_classes
+from keras_numembed.data.targets import infer_task, is_indicator, is_one_hot
 from keras_numembed.models import keras_losses
 from keras_numembed.tabular.heads.output import Output
 
@@ -71,8 +71,6 @@ def _by_values(output: Output, y: np.ndarray | None, loss: Any, says_classes: bo
     task = infer_task(y[:, 0] if y.shape[1:] == (1,) else y)
     if output.units == 1 and y.dtype.kind in "iuf" and not (task == "binary" and is_indicator(y)):
         task = "regression"
-    if task == "regression":
-        warn_if_like_classes(y)
     return task
 
 

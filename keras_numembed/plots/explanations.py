@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from keras_numembed.arguments import check_count, check_int, check_selection
 from keras_numembed.estimators.base import NumEmbedEstimator
@@ -84,6 +84,9 @@ def plot_explanation(
     usual, own = (_show_prediction(value, str(subject)) for value in (base, ends[0]))
     panel.axvline(base, c="grey", ls=":", zorder=0, label=f"typical row: {usual}")
     panel.axvline(ends[0], c="black", lw=0.8, zorder=0, label=f"this row: {own}")
+    if found.threshold is not None:
+        label = f"threshold: {found.threshold:.1%}"
+        panel.axvline(logit(found.threshold), c="C1", ls="--", lw=0.8, zorder=0, label=label)
     panel.legend(
         loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False, fontsize="small"
     )

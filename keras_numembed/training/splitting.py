@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from keras_numembed.arguments import check_rate
-from keras_numembed.data.categories import UNKNOWN
 from keras_numembed.data.labels import rows_with_weight
+from keras_numembed.data.reader import UNKNOWN
 from keras_numembed.data.rows import Rows, flatten
 from keras_numembed.data.sampling import concatenate
 from keras_numembed.exceptions import TrainingWarning, warn

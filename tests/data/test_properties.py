@@ -1,16 +1,21 @@
 """A model's input does not change with column order, the container, or a trip through a file."""
 
 import io
+import json
 import warnings
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from keras_numembed import Schema
+from keras_numembed.data import reader
+from keras_numembed.models.export import plan
+from tests.data import notations
 
 ROWS = 60
 KINDS = {
@@ -56,3 +61,31 @@ def test_a_trip_through_a_file_changes_nothing_or_is_reported(frame):
         is_same = np.isclose(schema.transform(back), schema.transform(frame), equal_nan=True)
     for feature, same in zip(schema.features, is_same.all(axis=0), strict=True):
         assert same or any(feature.column.name in str(one.message) for one in caught), feature.name
+
+
+@pytest.mark.parametrize("seed", range(100))
+def test_one_table_in_any_notation_gives_one_array(seed):
+    clean = notations.table(seed)
+    frame = notations.written(clean, seed)
+    try:
+        schema = Schema.infer(frame)
+    except ValueError as error:  # Only whole numbers that are all marked have two readings.
+        assert "Column 'count'" in str(error) and clean["count"].min() >= 1000
+        return
+    found, expected = schema.transform(frame), Schema.infer(clean).transform(clean)
+    np.testing.assert_equal(found[:, :-1], expected[:, :-1])
+    np.testing.assert_equal(pd.factorize(found[:, -1])[0], pd.factorize(expected[:, -1])[0])
+
+    inputs = reader.to_inputs(frame.to_dict("records"), describe(schema))
+    np.testing.assert_equal(inputs["price"], clean.price.to_numpy())
+    np.testing.assert_equal(inputs["count"], clean["count"].to_numpy())
+    np.testing.assert_equal(pd.to_datetime(inputs["day"], unit="s").date, clean.day.dt.date.values)
+    assert [town.lower() for town in inputs["town"]] == clean.town.tolist()
+
+
+def describe(schema):
+    inputs = [
+        plan.describe_input(one.name, plan.Input(one.name, "", column=one))
+        for one in schema.columns
+    ]
+    return json.loads(json.dumps({"inputs": inputs}))

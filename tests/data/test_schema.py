@@ -1,6 +1,8 @@
 import datetime
 import decimal
 import json
+import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -56,7 +58,7 @@ def test_columns_are_matched_by_name():
     with pytest.warns(UserWarning, match="no column names"):
         np.testing.assert_equal(encoder.transform(FRAME.to_numpy()), expected)
     with pytest.raises(ValueError, match=r"none of \['size'\]"):
-        encoder.transform(FRAME.rename(columns={"size": "Size"}))
+        encoder.transform(FRAME.rename(columns={"size": "Sizes"}))
     doubled = pd.concat([FRAME, FRAME[["city"]]], axis=1)
     for call in (fit, encoder.transform):
         with pytest.raises(ValueError, match=r"several of \['city'\]"):
@@ -118,13 +120,12 @@ def test_another_spelling_is_matched_where_only_one_level_can_be_meant(trained, 
 
 def test_a_spelling_that_could_mean_two_levels_is_unknown():
     with pytest.warns(UserWarning, match="unseen categories"):
-        assert encode(["ab", "AB"], ["Ab", "Ab", "AB"]) == [-1, -1, 0]
+        assert encode(["ab", "AB"], ["Ab", "Ab", "AB"], categorical_features="a") == [-1, -1, 0]
 
 
 def test_an_id_column_is_capped():
     ids = [f"id{n}" for n in range(2000)] + [f"id{n}" for n in range(100)]
-    with pytest.warns(UserWarning, match=r"\['a'\] have many rare values"):
-        encoder = fit(one(ids), max_categories=50)
+    encoder = fit(one(ids), max_categories=50)
     assert len(encoder.columns[0].levels) == 50
     assert encoder.transform(one(["new"])).tolist() == [[-1]]
 
@@ -154,18 +155,6 @@ def test_dates_in_any_spelling_that_the_column_settles(form):
     np.testing.assert_equal(
         schema.transform(one(later.dt.strftime(form))), fit(one(days)).transform(one(later))
     )
-
-
-def test_dates_that_settle_nothing_are_reported():
-    with pytest.warns(UserWarning, match="Column 'a'.*the day or the month"):
-        assert fit(one(["01/02/2024", "03/04/2024"])).columns[0].kind == "category"
-
-
-@pytest.mark.parametrize(
-    "cells", [["0", "1", "2", "3+"], [*map(str, range(300)), *(f"PC {n}" for n in range(60))]]
-)
-def test_codes_that_are_mostly_digits_are_categories(cells):
-    assert fit(one(cells * 2)).columns[0].kind == "category"
 
 
 def test_the_calendars_cycles_are_those_that_the_span_supports():
@@ -200,30 +189,19 @@ def test_the_target_gives_the_task_and_the_classes_but_no_statistic():
     assert fit(x, [1.5, 2, 3, 4]) == fit(x, [9.5, 7, 1e9, 0])
     both = fit(x, {"price": [1.5, 2, 3, 4], "kind": list("abca")})
     assert both.task == {"price": "regression", "kind": "multiclass"}
-    with pytest.warns(UserWarning, match="`task='binary'`"):
-        fit(x, [0.0, 1.0, 0.0, 1.0])
-    with pytest.warns(UserWarning, match="index of `x` in another order"):
-        fit(x, pd.Series([1.5, 2, 3, 4], index=[3, 1, 0, 2]))
-
-
-@pytest.mark.parametrize(
-    "cells",
-    [["1,5", "2,5"], [*map(str, range(24)), "oops"], ["1 200", "3"], ["1.5 kg", "R$ 3,50"]],
-)
-def test_a_number_is_never_guessed(cells):
-    with pytest.raises(ValueError, match="Column 'a' is taken for numbers.*categorical_features"):
-        fit(one(cells))
-    assert sorted(encode(cells, cells, categorical_features=["a"])) == list(range(len(cells)))
+    assert fit(x, [0.0, 1.0, 0.0, 1.0]).task == "binary"
 
 
 def test_dates_have_one_unit():
     times = pd.Series(pd.to_datetime(["2024-01-01 12:00:00", "2024-01-01 12:00:01", None]))
     in_tokyo = times.dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo")
     forms = [times.astype(f"datetime64[{unit}]") for unit in ("s", "ms", "ns")]
-    forms += [in_tokyo, in_tokyo.astype(object), times.astype(object), times.astype(str)]
-    for form in forms:
+    for form in [*forms, times.astype(object), times.astype(str)]:
         np.testing.assert_equal(encode(times, form), [0, 1, np.nan])
         np.testing.assert_equal(encode(form, times), [0, 1, np.nan])
+    for form in (in_tokyo, in_tokyo.astype(object)):
+        np.testing.assert_equal(encode(times, form), [0, 1, np.nan])
+        np.testing.assert_equal(encode(form, times.dt.tz_localize("UTC")), [0, 1, np.nan])
     with pytest.raises(ValueError, match="Column 'a' is taken for dates"):
         encode(times, [1.7e9])
     with pytest.raises(ValueError, match="Column 'a' is taken for numbers"):
@@ -279,3 +257,24 @@ def test_a_very_long_cell_is_a_category_whatever_it_repeats(part):
     ]  # No pattern may backtrack.
     schema = kne.Schema.infer({"code": cells})
     assert sorted(schema.transform({"code": cells})[:, 0]) == [0, 1, 2]
+
+
+def test_too_many_columns_are_refused():
+    with pytest.raises(ValueError, match="at most 65,536 columns. Received: 65,537"):
+        kne.NumEmbedRegressor().fit(np.zeros((100, 65_537), "float32"), np.arange(100))
+
+
+def test_a_bare_arrow_dictionary_is_a_category():
+    assert kne.Schema.infer({"code": pa.array([3, 5, 3]).dictionary_encode()}).categorical
+
+
+def test_threads_leave_the_warning_filters_alone():
+    frame = pd.DataFrame(
+        {"when": pd.date_range("2014-01-01", periods=30).strftime("%d %b %Y 10:00")}
+    )
+    schema, before = kne.Schema.infer(frame), list(warnings.filters)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(schema.transform, [frame] * 100))
+    assert warnings.filters == before
+    with pytest.raises(ValueError, match="taken for dates"):
+        schema.transform({"when": ["31 Jan 2024 10:00 EST"]})

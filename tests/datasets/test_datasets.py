@@ -52,7 +52,7 @@ def test_a_folder_named_by_the_environment(text, tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("text", "changes", "message"),
     [
-        (CSV.replace("1.5", '"1,5"'), {}, "Column 'a' in line 2.*'1,5'"),
+        (CSV.replace("1.5", '"1,234"'), {}, "Column 'a' in line 2.*'1,234'"),
         ("Sales, 2024\n" + CSV, {}, "header in its first line"),
         (CSV.replace("val", "dev"), {}, "Column 'split' in line 4"),
         (CSV.replace("val", "test"), {}, r"none in \['val'\]"),

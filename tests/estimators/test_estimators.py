@@ -30,7 +30,7 @@ def regressor():
 @pytest.fixture(scope="module")
 def classifier():
     options = {"class_weight": {"rare": 2}, "embedding": kne.NumericalEmbedding("Q-L", num_bins=4)}
-    return kne.NumEmbedClassifier(**SMALL, **options).fit(FRAME, pd.Series(LABELS))
+    return kne.NumEmbedClassifier(**SMALL | options).fit(FRAME, pd.Series(LABELS))
 
 
 def test_it_learns_from_a_messy_frame_and_a_far_target(regressor):

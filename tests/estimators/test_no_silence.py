@@ -23,7 +23,10 @@ RARE = X[:, 0] > np.sort(X[:, 0])[-7]
 @pytest.mark.filterwarnings("error::UserWarning")
 def test_a_good_fit_is_quiet_and_a_useless_one_is_not():
     kne.NumEmbedRegressor(**SMALL).fit(X, Y)
-    for y, options in ((Y[::-1], SMALL), (Y, SMALL | {"learning_rate": 1e-9})):
+    for y, options in (
+        (Y[::-1], SMALL | {"embedding": "auto"}),
+        (Y, SMALL | {"learning_rate": 1e-9}),
+    ):
         with pytest.warns(kne.TrainingWarning, match="no better than a constant"):
             kne.NumEmbedRegressor(**options).fit(X, y)
 

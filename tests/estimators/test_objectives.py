@@ -65,7 +65,9 @@ def test_many_levels_are_learned_and_their_targets_do_not_leak():
 
 def test_quantiles_cover_and_never_cross():
     y = Y + np.random.default_rng(0).normal(size=2000) * np.where(X[:, 1] > 0, 1, 0.2)
-    regressor = kne.NumEmbedRegressor(**SMALL | {"max_steps": 120}, loss="quantile")
+    regressor = kne.NumEmbedRegressor(
+        **SMALL | {"max_steps": 120, "embedding": "auto"}, loss="quantile"
+    )
     regressor.fit(X[:1400], y[:1400])
     low, high = regressor.predict_quantiles(X[1400:], [0.05, 0.95]).T
     assert np.mean((low < y[1400:]) & (y[1400:] < high)) == pytest.approx(0.9, abs=0.05)

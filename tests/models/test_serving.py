@@ -1,7 +1,10 @@
-"""The manual's server, as printed, gives what `predict` does, from either format."""
+"""With its reader, an exported file gives what `predict` does, from either format."""
 
 import datetime
 import json
+import runpy
+import subprocess
+import sys
 from unittest import mock
 
 import keras
@@ -10,17 +13,16 @@ import pandas as pd
 import pytest
 
 import keras_numembed as kne
-from docs.run_page import blocks
 from keras_numembed.data.numeric_columns import OffsetScale
 from keras_numembed.tabular.heads.readout import Readout
 from keras_numembed.training.metrics import OnPredictions
-from tests.helpers import ROOT, values
+from tests.data import notations
+from tests.estimators.tables import SMALL
+from tests.helpers import values
 from tests.models.test_export_with_schema import BACKEND, FORMATS
 
 tf, onnxruntime = pytest.importorskip("tensorflow"), pytest.importorskip("onnxruntime")
 pytestmark = pytest.mark.filterwarnings("ignore::keras_numembed.DriftWarning")
-printed = {}
-exec(blocks(ROOT / "docs/serving.md")[1], printed)
 DAY, HOUR = pd.Timestamp("2024-04-01"), datetime.timedelta(hours=1)
 TOKYO = pd.Timestamp("2024-04-01 09:00", tz="Asia/Tokyo")
 # Each column's training cells, and then the odd ones that a server may get.
@@ -43,7 +45,7 @@ CELLS = {
     "engine": (["1248 CC", "998 CC", "2000 CC"], ["1500 cc", "1400", 1300, None]),
     "when": (
         [DAY + 37 * step * HOUR for step in range(600)],
-        ["2024-06-01", "2024-06-01T10:00:00+09:00", DAY.date(), pd.NaT, None, ""],
+        ["1 June 2024", "2024-06-01T10:00:00+09:00", DAY.date(), pd.NaT, None, ""],
     ),
     "wait": ([HOUR, 3 * HOUR, 30 * HOUR], [pd.Timedelta("90min"), None]),
     "blank": ([None], [5, "text"]),
@@ -81,12 +83,13 @@ def test_odd_records_of_every_kind_get_the_predictions_of_predict(format, tmp_pa
     kne.adapt(model, {"t": frame, "extra": extras}, y)
     for weight in model.trainable_weights:
         weight.assign(np.random.default_rng(0).normal(0, 0.3, weight.shape))
-    model.export(tmp_path / "file", format)
+    model.export(tmp_path / "file", format, reader=tmp_path / "serve.py")
+    to_inputs = runpy.run_path(tmp_path / "serve.py")["to_inputs"]
 
     description, run = open_file(tmp_path / "file", format)
     records = [{**one, "extra": more} for one, more in zip(draw(300, 1, True), extras)]  # noqa: B905
     expected = model.predict({"t": records, "extra": extras}, verbose=0)
-    found = run(printed["to_inputs"](records, description))
+    found = run(to_inputs(records, description))
     assert expected.std() > 0.05
     np.testing.assert_allclose(found, expected, atol=1e-4)
 
@@ -96,9 +99,9 @@ def test_odd_records_of_every_kind_get_the_predictions_of_predict(format, tmp_pa
     assert (inputs["when"]["kind"], inputs["engine"]["unit"]) == ("date", "cc")
     for name, cell in [("size", "many"), ("when", "01/02/2024"), ("wait", 5), ("engine", "2 l")]:
         with pytest.raises(ValueError, match=f"Cannot read '{name}'"):
-            printed["to_inputs"]([{**records[0], name: cell}], description)
+            to_inputs([{**records[0], name: cell}], description)
     with pytest.raises(ValueError, match="lacks 'class'. Give None"):
-        printed["to_inputs"]([{}], description)
+        to_inputs([{}], description)
 
 
 @pytest.fixture(scope="module")
@@ -148,3 +151,33 @@ def test_quantiles_pass_through_no_matrix_product():
         np.testing.assert_allclose(values(layer(x)), x)
         metric.update_state(np.float32([[2000.5]]), keras.ops.convert_to_tensor(x))
     assert values(metric.result()) < 1e-3
+
+
+SERVER = """
+import json, sys
+import onnxruntime, serve
+session = onnxruntime.InferenceSession("model.onnx")
+description = json.loads(session.get_modelmeta().custom_metadata_map["keras_numembed"])
+answers = []
+for records in json.load(open("tables.json")):
+    (found,) = session.run(None, serve.to_inputs(records, description))
+    answers.append([found.tolist(), serve.to_labels(found, description)])
+assert not {"keras", "pandas", "keras_numembed"} & set(sys.modules)
+print(json.dumps(answers))
+"""
+
+
+@pytest.mark.skipif("onnx" not in FORMATS, reason="it needs a route to ONNX")
+def test_a_server_without_keras_or_pandas_decides_as_the_classifier_does(tmp_path):
+    clean = notations.table(0)
+    y = np.where(clean.price > clean.price.median(), "default", "repaid")
+    options = SMALL | {"max_steps": 20, "pos_label": "default", "threshold": 0.2}
+    classifier = kne.NumEmbedClassifier(**options).fit(notations.written(clean, 0), y)
+    classifier.export(tmp_path / "model.onnx", reader=tmp_path / "serve.py")
+
+    tables = [notations.written(notations.table(n), 0).to_dict("records") for n in (1, 2)]
+    (tmp_path / "tables.json").write_text(json.dumps(tables))
+    output = subprocess.check_output([sys.executable, "-c", SERVER], cwd=tmp_path)
+    for records, (probabilities, labels) in zip(tables, json.loads(output), strict=True):
+        np.testing.assert_allclose(probabilities, classifier.predict_proba(records), atol=1e-4)
+        assert labels == classifier.predict(records).tolist() and len(set(labels)) == 2

@@ -27,6 +27,7 @@ class Explanation:
         data: (rows, columns): the table's own values.
         feature_names: The columns' names.
         output_names: What is explained, or a list of that for several outputs.
+        threshold: The classifier's, if it has one. `plot_explanation` draws it.
     """
 
     values: np.ndarray
@@ -34,10 +35,12 @@ class Explanation:
     data: np.ndarray
     feature_names: list[str]
     output_names: str | list[str]
+    threshold: float | None = None
 
     def to_shap(self) -> Any:
         """Returns the `shap.Explanation` that the plots of `shap` take."""
-        return require("shap", "`to_shap`", "test").Explanation(**vars(self))
+        parts = {name: part for name, part in vars(self).items() if name != "threshold"}
+        return require("shap", "`to_shap`", "test").Explanation(**parts)
 
 
 def explain(
@@ -51,7 +54,8 @@ def explain(
     """Estimates each column's Shapley value for each row. The same call gives the same values.
 
     A number is explained in the target's units, and a quantile head by its mean. Two classes are
-    explained in the log-odds of the second, and more in centred log-probabilities.
+    explained in the log-odds of `pos_label` or else the second, and more in centred
+    log-probabilities.
 
     Args:
         model: A fitted estimator, or a Keras model.
@@ -82,8 +86,9 @@ def explain(
         for scale, label in zip(predictor.scales, predictor.labels, strict=True)
     ]
     if len(outputs) == 1:
-        return Explanation(values[..., 0], base[:, 0], data, predictor.names, outputs[0])
-    return Explanation(values, base, data, predictor.names, outputs)
+        values, base = values[..., 0], base[:, 0]
+    subject = outputs[0] if len(outputs) == 1 else outputs
+    return Explanation(values, base, data, predictor.names, subject, predictor.threshold)
 
 
 def feature_importances(model: Any) -> np.ndarray:

@@ -10,11 +10,12 @@ from scipy.special import expit, log_softmax, softmax
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from keras_numembed.data.categories import Vocabulary
+from keras_numembed.data.inference import Encoding
 from keras_numembed.data.numeric_columns import NumericColumn
+from keras_numembed.data.reader import to_zone
 from keras_numembed.data.rows import Rows, flatten
-from keras_numembed.data.schema import typical_rows
-from keras_numembed.data.tables import Column, read_known_columns
+from keras_numembed.data.schema import read_table, typical_rows
+from keras_numembed.data.tables import Column
 from keras_numembed.internals import sublayers
 from keras_numembed.models.inputs import (
     given_table,
@@ -49,10 +50,12 @@ class Predictor:
     Attributes:
         names: The columns' names.
         labels: What each of the predictions is.
+        threshold: That of a classifier, if it was given one.
     """
 
     def __init__(self, source: Any, table: Any = None) -> None:
         self.model = _as_table_model(source, table)
+        self.threshold = getattr(source, "threshold", None)
         self.schema = self.model.schema
         self.outputs = [
             replace(output, task=decide_task(output) or "regression")
@@ -88,11 +91,11 @@ class Predictor:
             if part.size == len(part) * len(owners):
                 cells[:, owners] = part.reshape(len(part), -1)
         if self.schema:
-            columns = read_known_columns(given_table(self.model, table), self.schema.names)
+            columns = read_table(self.schema, given_table(self.model, table))
             for index, pair in enumerate(zip(self.schema.columns, columns, strict=True)):
                 cells[:, index] = _readable(*pair)
         are_numbers = all(isinstance(cell, int | float) for cell in cells[0])
-        has_levels = self.schema and any(one.kind == "category" for one in self.schema.columns)
+        has_levels = self.schema and any(one.kind != "number" for one in self.schema.columns)
         return cells.astype(float) if are_numbers and not has_levels else cells
 
     def differences(self, first: Rows, second: Rows) -> np.ndarray:
@@ -131,7 +134,8 @@ class Predictor:
     def _add_columns(self, name: str, tensor: Any) -> np.ndarray:
         """Returns the column that each of an input's features belongs to, naming any new ones."""
         if name == self.model.table_input:
-            return np.cumsum([not feature.is_cycle for feature in self.schema.features]) - 1
+            counts = [len(column.features) for column in self.schema.columns]
+            return np.repeat(np.arange(len(counts)), counts)
         first = len(self.names)
         if self.schema or len(tensor.shape) != 2 or tensor.dtype == "string":
             self.names.append(name)
@@ -184,8 +188,8 @@ def _natural(output: Output, values: np.ndarray) -> np.ndarray:
     return softmax(values, 1) if output.task == "multiclass" and output.units > 2 else expit(values)
 
 
-def _readable(encoding: NumericColumn | Vocabulary, column: Column) -> np.ndarray:
-    if isinstance(encoding, Vocabulary) or encoding.kind == "empty":
+def _readable(encoding: Encoding, column: Column) -> np.ndarray:
+    if not isinstance(encoding, NumericColumn) or encoding.kind == "empty":
         cells = column.to_series().astype(object)
         return cells.where(cells.notna() & (cells != ""), None).to_numpy()
     values = encoding.read(column)
@@ -197,6 +201,8 @@ def _readable(encoding: NumericColumn | Vocabulary, column: Column) -> np.ndarra
     )
     if encoding.kind == "date" and column.zone:
         times = times.dt.tz_localize("UTC").dt.tz_convert(column.dtype_zone or "UTC")
+    elif encoding.kind == "date" and encoding.notation.zone:
+        times = times.dt.tz_localize("UTC").dt.tz_convert(to_zone(encoding.notation.zone))
     return times.to_numpy(object)
 
 

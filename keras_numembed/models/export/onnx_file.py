@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from keras_numembed.data.categories import UNKNOWN
+from keras_numembed.data.reader import UNKNOWN
 from keras_numembed.extras import require
 from keras_numembed.models.export.plan import ExportPlan
 

@@ -6,22 +6,24 @@ A format supplies `ops`: NumPy's `where`, `isnan`, `floor` and `zeros_like`, and
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
 import keras
 import numpy as np
 
 from keras_numembed.data.categories import Vocabulary
-from keras_numembed.data.cells import MISSING_TEXT
+from keras_numembed.data.identifiers import LeftOut
 from keras_numembed.data.numeric_columns import NumericColumn
+from keras_numembed.data.reader import MISSING_TEXT
+from keras_numembed.data.targets import check_threshold
 from keras_numembed.models.decoding import Decoding, check_levels, decoding_of
 from keras_numembed.models.inputs import named_inputs, schema_of
 from keras_numembed.models.outputs import compiled_outputs, unpack
 from keras_numembed.models.tasks import decide_task
 from keras_numembed.tabular.heads.output import Output
 
-DESCRIPTION_VERSION = 1
+DESCRIPTION_VERSION = 2
 _TIME_UNITS = {"date": "seconds since 1970-01-01 UTC", "duration": "seconds"}
 
 
@@ -42,6 +44,7 @@ class ExportPlan:
     Attributes:
         model: A functional model.
         levels: The levels of the quantiles that the file gives, if it gives any.
+        threshold: What the description tells a server to decide by.
     """
 
     model: Any
@@ -49,21 +52,27 @@ class ExportPlan:
     outputs: list[Output]
     decodings: list[Decoding]
     levels: Any
+    threshold: float | None
 
     @classmethod
-    def of(cls, model: Any, levels: Any = None, as_estimator: bool = False) -> "ExportPlan":
+    def of(
+        cls, model: Any, levels: Any = None, as_estimator: bool = False, threshold: Any = None
+    ) -> "ExportPlan":
         """Plans what `predict` or `predict_quantiles` does."""
         outputs, schema = compiled_outputs(model), schema_of(model)
         check_levels(outputs, levels)
+        for output in outputs:
+            threshold = check_threshold(threshold, output.target)
         decodings = [decoding_of(output, levels, as_estimator) for output in outputs]
         inputs = [
             Input(str(one.name), "string" if one.kind == "category" else "float64", column=one)
             for one in (schema.columns if schema else ())
+            if not isinstance(one, LeftOut)
         ]
         for name, tensor in named_inputs(model).items():
             if not schema or name != model.table_input:
                 inputs.append(Input(name, tensor.dtype, tensor.shape[1:]))
-        return cls(model, inputs, outputs, decodings, levels)
+        return cls(model, inputs, outputs, decodings, levels, threshold)
 
     @property
     def is_raw(self) -> bool:
@@ -91,24 +100,29 @@ class ExportPlan:
         description = {
             "format_version": DESCRIPTION_VERSION,
             "missing_texts": sorted(MISSING_TEXT),
-            "inputs": list(map(_describe_input, input_names, self.inputs)),
+            "inputs": list(map(describe_input, input_names, self.inputs)),
             "outputs": list(map(self._describe_output, output_names, self.outputs, self.decodings)),
         }
         return json.dumps(description, default=str)
 
     def _describe_output(self, name: str, output: Output, decoding: Decoding) -> dict[str, Any]:
-        target, description = output.target, {"name": name, "task": decide_task(output)}
+        target = output.target
+        description: dict[str, Any] = {"name": name, "task": decide_task(output)}
         if output.has_quantiles and self.levels is not None:
             return {**description, "quantile_levels": np.ravel(self.levels).tolist()}
         if not target or not target.classes:
             return description
-        width = output.units if decoding.matrix is None else decoding.matrix.shape[1]
-        return {
-            **description,
+        columns = target.classes[-output.units :]
+        if decoding.matrix is not None:
+            columns = tuple(target.classes[code] for code in target.sorted_codes)
+        description |= {
             "classes": target.classes,
-            "class_of_each_column": target.classes[-width:],
+            "class_of_each_column": columns,
             "gives_logits": output.link and output.link == "linear",
+            "threshold": self.threshold,
         }
+        is_pair = target.has_classes and len(target.classes) == 2
+        return description | ({"pos_label": target.classes[1]} if is_pair else {})
 
     def graph(self) -> keras.Model:
         """Returns what Keras exports. For a raw file it has lists, whose order exporters keep."""
@@ -121,7 +135,8 @@ class ExportPlan:
         return graph
 
 
-def _describe_input(name: str, own: Input) -> dict[str, Any]:
+def describe_input(name: str, own: Input) -> dict[str, Any]:
+    """Returns what the reader needs to know of one input."""
     description = {"name": name, "source": own.name, "dtype": own.dtype}
     if own.column is None:
         return {**description, "kind": "tensor", "shape": [None, *own.shape]}
@@ -129,4 +144,5 @@ def _describe_input(name: str, own: Input) -> dict[str, Any]:
     if isinstance(own.column, Vocabulary):
         levels, ambiguous = own.column.readable_levels(), own.column.ambiguous_spellings()
         return {**description, "levels": levels, "ambiguous_spellings": ambiguous}
-    return {**description, "unit": _TIME_UNITS.get(own.column.kind, own.column.unit)}
+    unit = _TIME_UNITS.get(own.column.kind, own.column.notation.unit)
+    return description | asdict(own.column.notation) | {"unit": unit}

@@ -8,7 +8,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from keras_numembed.data.categories import UNKNOWN
+from keras_numembed.data.reader import UNKNOWN
 from keras_numembed.models.export.plan import ExportPlan
 
 

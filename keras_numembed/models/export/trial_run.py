@@ -10,6 +10,7 @@ from keras import ops
 
 from keras_numembed.backends import as_one_graph, copy_to_numpy
 from keras_numembed.data.categories import Vocabulary
+from keras_numembed.data.reader import UNKNOWN, Levels
 from keras_numembed.data.rows import flatten, map_arrays
 from keras_numembed.data.schema import Schema, typical_values
 from keras_numembed.files import is_remote
@@ -23,7 +24,6 @@ _ROWS = 64
 _RUNTIMES = {"onnx": "onnxruntime", "litert": "ai_edge_litert", "tf_saved_model": "tensorflow"}
 _TOLERANCE = 1e-2  # Of the predictions' deviation. A GPU's products have three digits.
 _MIN_AGREEING = 0.95  # Rounding can put a row on the other side of a step.
-_UNSEEN_LEVEL = "a level that training did not have"
 
 
 class TrialRun:
@@ -97,7 +97,8 @@ class TrialRun:
 def _drawn_columns(schema: Schema) -> Iterator[tuple[Any, np.ndarray]]:
     """Yields each column's encoding with numbers or codes. Some schemas have no summaries."""
     if schema.summaries:
-        yield from zip(schema.columns, typical_values(schema, _ROWS), strict=True)
+        pairs = zip(schema.columns, typical_values(schema, _ROWS), strict=True)
+        yield from (pair for pair in pairs if pair[0].features)
         return
     for column in schema.columns:
         is_category = isinstance(column, Vocabulary)
@@ -107,8 +108,9 @@ def _drawn_columns(schema: Schema) -> Iterator[tuple[Any, np.ndarray]]:
 def _column(encoding: Any, values: np.ndarray) -> np.ndarray:
     if not isinstance(encoding, Vocabulary):
         return values.astype(np.float64)
-    levels = dict(enumerate(encoding.levels))
-    return np.array([levels.get(code, _UNSEEN_LEVEL) for code in values], object)
+    levels = Levels(encoding.levels)
+    codes = np.where(values < len(encoding.levels), values, UNKNOWN).astype(int)
+    return np.array(list(map(levels.name_of, codes)), object)
 
 
 def _tensor(own: Input, rng: np.random.Generator) -> np.ndarray:

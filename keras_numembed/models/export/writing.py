@@ -10,6 +10,7 @@ from typing import Any
 import keras
 
 from keras_numembed.backends import copy_to_numpy
+from keras_numembed.data import reader as cell_reader
 from keras_numembed.data.rows import flatten
 from keras_numembed.files import is_remote, replacing
 from keras_numembed.internals import sublayers
@@ -26,20 +27,31 @@ def export_model(
     format: str | None,
     verbose: Any = None,
     input_signature: Any = None,
+    *,
+    reader: str | os.PathLike[str] | None = None,
     **options: Any,
 ) -> None:
     """Writes the file, or refuses it and leaves any old one as it is."""
     format = format or _SUFFIXES.get(Path(path).suffix.lower(), "tf_saved_model")
     if plan.is_raw:
         check_raw_route(plan.model, format)
+    elif reader is not None:
+        raise ValueError(f"`reader` is for a model with a schema. Received: reader={reader!r}")
+    if reader is not None and (Path(reader).suffix != ".py" or is_remote(reader)):
+        raise ValueError(f"`reader` must be a local path that ends in .py. Received: {reader!r}")
     options = exporter_options(plan.model, format, options)
     options |= {} if input_signature is None else {"input_signature": input_signature}
     if plan.is_raw and format == "tf_saved_model":
         _saved_model().names_in_file(plan)  # Refuses a collision before the slow part.
     trial = TrialRun(plan, options)
     if format == "tf_saved_model" and not is_remote(path):
-        Path(path).parent.mkdir(parents=True, exist_ok=True)
-    with replacing(path) as written:
+        is_home = reader is not None and Path(reader).parent == Path(path)
+        (Path(path) if is_home else Path(path).parent).mkdir(parents=True, exist_ok=True)
+    with contextlib.ExitStack() as files:
+        if reader is not None:
+            source = Path(cell_reader.__file__).read_bytes()
+            files.enter_context(replacing(reader)).write_bytes(source)
+        written = files.enter_context(replacing(path))
         try:
             _write_and_run(trial, os.fspath(written), format, options)
         except (ImportError, OSError):
