@@ -33,6 +33,7 @@ if __name__ == "__main__":
     path = Path(sys.argv[1]).resolve()
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
+        sys.path.insert(0, folder)  # A page may import what it has written.
         package = run(path)["kne"]
         os.chdir(path.parent)
     print(f"{path.name} ran with {package.__file__}")

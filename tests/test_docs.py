@@ -24,6 +24,7 @@ def test_code_blocks_run(page, tmp_path, monkeypatch):
     if keras.backend.backend() != backend:
         pytest.skip(f"run on {backend}")
     monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
     assert "kne" in run(page)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from keras_numembed.data.categories import Vocabulary
 from keras_numembed.data.numeric_columns import NumericColumn
+from keras_numembed.data.text import TextColumn
 from keras_numembed.data.value_counts import ValueCounts
 from keras_numembed.exceptions import ColumnWarning, warn
 
@@ -37,8 +38,12 @@ class LeftOut:
         return self.reason
 
 
-def as_identifier(column: NumericColumn | Vocabulary, counts: ValueCounts) -> LeftOut | None:
+def as_identifier(
+    column: NumericColumn | Vocabulary | TextColumn, counts: ValueCounts
+) -> LeftOut | None:
     """Returns what stands in for a column of row numbers or IDs, and None for any other."""
+    if isinstance(column, TextColumn):
+        return None
     name = str(column.name)
     is_saved_index = bool(_SAVED_INDEX.fullmatch(name.lower()))
     if isinstance(column, Vocabulary):

@@ -4,15 +4,20 @@
 imports only NumPy and the standard library. A server needs `to_inputs`, and perhaps `to_labels`.
 """
 
+import base64
 import collections
 import contextlib
 import dataclasses
 import datetime
 import decimal
+import functools
+import io
+import itertools
 import math
 import numbers
 import re
 import unicodedata
+import zlib
 import zoneinfo
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -110,6 +115,8 @@ def _read_input(cells: list[Any], column: Mapping[str, Any]) -> np.ndarray:
     if column["kind"] == "tensor":
         array = np.array(cells, column["dtype"].replace("string", "object"))
         return array.reshape(-1, 1) if column["shape"] == [None, 1] else array
+    if column["kind"] == "text":
+        return TextEncoder(column["encoder"]).encode(cells)
     if column["kind"] == "category":
         levels = Levels(column["levels"])
         codes = [levels.code_of("" if is_missing(cell) else cell) for cell in cells]
@@ -377,7 +384,9 @@ _CLOCK = (
     r" ?(?:(?P<half>[ap])\.?m\.?)?"
 )
 _OFFSET = r"[-+]\d\d?(?::?\d\d)?"
-_TIME = re.compile(rf"(?:(?<=\d)t|:|\b)(?!\d{{3}}){_CLOCK} ?(?P<utc>z|utc|gmt)? ?(?P<offset>{_OFFSET})?")
+_TIME = re.compile(
+    rf"(?:(?<=\d)t|:|\b)(?!\d{{3}}){_CLOCK} ?(?P<utc>z|utc|gmt)? ?(?P<offset>{_OFFSET})?"
+)
 _DURATION = re.compile(rf"(?P<sign>-(?=\d+:))?(?:(?P<days>-?\d+) days?,? \+?)?{_CLOCK}")
 _FILLERS = re.compile(
     r"\b(?:(?:mon|tues?|wed(?:nes)?|thu(?:rs?)?|fri|sat(?:ur)?|sun)(?:day)?|of|at)\b|(?<=\d)(?:st|nd|rd|th)\b"
@@ -575,3 +584,93 @@ def meaning_of(level: str) -> str:
         with contextlib.suppress(CellError):
             return f"{_read_date(text, Notation())} s"
     return "" if text.lower() in MISSING_TEXT else text.casefold()
+
+
+# Free text
+
+MAX_TEXT_LENGTH = 10_000
+"""The characters of a cell that are read."""
+UNSPACED = re.compile(r"[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
+"""Letters of the scripts that put no space between words."""
+_WORD = re.compile(r"[!?]|[^\s!-&(-/:-@\[-`{-~\u2000-\u206f\u3000-\u303f]+")
+
+
+def words_of(cell: Any) -> list[str]:
+    """Returns a text's words, in one spelling. A missing cell has none."""
+    if not isinstance(cell, str | bytes):
+        cell = "" if is_missing(cell) else read_level(cell)
+    text = unicodedata.normalize("NFKC", to_text(cell[:MAX_TEXT_LENGTH])).casefold()
+    return _WORD.findall(text.replace("\u2019", "'"))
+
+
+def hash_text(text: str) -> int:
+    """Returns a number that stands for a text, and is the same on every machine."""
+    return zlib.crc32(text.encode(errors="replace"))
+
+
+def terms_of(words: Sequence[str]) -> list[int]:
+    """Returns a hash of each word, each pair of words, and each short run of letters."""
+    terms = [hash_text(f"{first} {second}") for first, second in itertools.pairwise(words)]
+    for word in words:
+        terms += _terms_of_word(word) if len(word) < 30 else _terms_of_word.__wrapped__(word)
+    return terms
+
+
+@functools.lru_cache(maxsize=50_000)
+def _terms_of_word(word: str) -> list[int]:
+    marked, lengths = f"<{word}>", (1, 2, 3) if UNSPACED.search(word) else (4,)
+    runs = [marked[start : start + n] for n in lengths for start in range(len(marked) - n + 1)]
+    return list(map(hash_text, [f" {word} ", *runs]))
+
+
+class TextEncoder:
+    """Turns a text into a few numbers: its category, if texts repeat, and sums over its terms.
+
+    Attributes:
+        repeats: The sorted hashes of the texts that are categories.
+        terms, idf: The sorted hashes of the known terms, and their inverse document frequencies.
+        topics: (terms, features): what each term adds to each feature.
+        scores: (folds, terms, features): the same for the features that predict the target. A
+            text reads the fold that its hash picks, which was fitted without it.
+    """
+
+    def __init__(self, packed: str) -> None:
+        arrays = np.load(io.BytesIO(base64.b64decode(packed)), allow_pickle=False)
+        self.repeats, self.terms = arrays["repeats"], arrays["terms"]
+        self.idf, self.topics, self.scores = (
+            arrays[name].astype(np.float64) for name in ("idf", "topics", "scores")
+        )
+
+    @staticmethod
+    def pack(**arrays: Any) -> str:
+        """Returns the attributes as the text that the constructor takes."""
+        np.savez(content := io.BytesIO(), **arrays)
+        return base64.b64encode(content.getvalue()).decode()
+
+    def encode(self, cells: Sequence[Any]) -> np.ndarray:
+        """Returns float32 of shape (cells, features)."""
+        first = int(len(self.repeats) > 0)
+        width = first + self.topics.shape[1] + self.scores.shape[2]
+        features, keys = np.zeros((len(cells), width), np.float32), np.zeros(len(cells), np.uint32)
+        for row, cell in enumerate(cells):
+            words = words_of(cell)
+            keys[row] = key = hash_text(" ".join(words))
+            terms, counts = np.unique(np.array(terms_of(words), np.uint32), return_counts=True)
+            places = _places(self.terms, terms)
+            counts, places = counts[places != UNKNOWN], places[places != UNKNOWN]
+            weights = (1 + np.log(counts)) * self.idf[places]
+            sums = (
+                weights @ self.topics[places],
+                weights @ self.scores[key % len(self.scores), places],
+            )
+            features[row, first:] = np.concatenate(sums) / (math.sqrt(weights @ weights) or 1)
+        if first:
+            features[:, 0] = _places(self.repeats, keys)
+        return features
+
+
+def _places(known: np.ndarray, hashes: np.ndarray) -> np.ndarray:
+    if not len(known):
+        return np.full(len(hashes), UNKNOWN)
+    places = known.searchsorted(hashes) % len(known)
+    return np.where(known[places] == hashes, places, UNKNOWN)

@@ -20,6 +20,7 @@ from keras_numembed.data.streams import check_stream_arguments, is_stream, itera
 from keras_numembed.data.summaries import Summary
 from keras_numembed.data.tables import Column, read_known_columns
 from keras_numembed.data.targets import Target
+from keras_numembed.data.text import TextColumn
 from keras_numembed.migrations.configs import upgrade_schema
 
 FORMAT_VERSION = 3
@@ -34,7 +35,8 @@ class Feature(NamedTuple):
     """Its number of categories, or 0 for a number."""
     column: Any
     """The encoding of the table's column that it comes from."""
-    is_cycle: bool
+    is_derived: bool
+    """Whether it is one of several that a column gives, as a date's weekday or a text's topic."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -48,7 +50,7 @@ class Schema:
         names, columns: The table's column names, or their positions, and each one's encoding,
             which has a `name` and a `kind`. IDs are of the kind `"left out"`, and give no feature.
         num_features, feature_names: The columns of `transform`'s result, in the table's order.
-            A date gives several.
+            A date or a text gives several.
         features, numerical, categorical: The same, all or of one kind, each with its `name` and,
             for a code, its `cardinality`.
         target, targets: The only target, and a dict of all by their outputs' names. A target's
@@ -92,9 +94,11 @@ class Schema:
         pos_label: Any = None,
         categorical_features: Any = None,
         numerical_features: Any = None,
+        text_features: Any = None,
         max_categories: int | None = None,
         steps: int | None = None,
         sample_weight: Any = None,
+        groups: Any = None,
     ) -> "Schema":
         """Works out what each column holds. Give it training rows.
 
@@ -108,24 +112,30 @@ class Schema:
                 `"classification"` any labels are, and rows of zeros and ones are several labels.
             pos_label: Of two classes, the one that a sigmoid, an explanation, a threshold and a
                 monotone rule speak of, or a dict of those. It comes last in `classes`.
-            categorical_features, numerical_features: Names or positions of columns whose kind is
-                not to be detected, such as integer codes. None of them is left out.
+            categorical_features, numerical_features, text_features: Names or positions of columns
+                whose kind is not to be detected, such as integer codes. None of them is left out.
             max_categories: The most levels that a column keeps: 100,000 by default.
             steps: The most batches to read from a stream. An endless one needs it.
             sample_weight: One weight a row. A row of weight 0 is left out.
+            groups: As in `train`. A text's features then owe nothing to its group's targets.
         """
         streaming = is_stream(table, y)
         check_stream_arguments(streaming, y, sample_weight, steps)
+        if streaming and groups is not None:
+            raise ValueError("`groups` needs a table in memory. Received: a dataset")
         if streaming:
             survey = inference.survey_stream(iterate_batches(table, steps), task)
         else:
-            survey = inference.survey_table(table, y, sample_weight, task)
+            survey = inference.survey_table(table, y, sample_weight, groups, task)
         declared = inference.read_declared_kinds(
-            survey, categorical_features=categorical_features, numerical_features=numerical_features
+            survey,
+            categorical_features=categorical_features,
+            numerical_features=numerical_features,
+            text_features=text_features,
         )
-        columns = inference.infer_columns(survey, declared, max_categories)
         outputs = inference.infer_targets(survey, task, pos_label)
-        inference.check_rows(survey.first, columns, dict(outputs), declared)
+        columns = inference.infer_columns(survey, dict(outputs), declared, max_categories)
+        inference.check_rows(survey.sample, columns, dict(outputs), declared)
         schema = cls(
             columns,
             outputs,
@@ -138,8 +148,8 @@ class Schema:
         if schema.target.classes == tuple(range(len(schema.target.classes))):
             return schema  # The labels are codes themselves, so they have no other order.
         chosen = np.unique(np.linspace(0, schema.num_rows - 1, _EXAMPLES).astype(int))
-        sample = [one.take(chosen) for one in survey.first.columns]
-        (labels,) = survey.first.targets.values()
+        sample = [one.take(chosen) for one in survey.sample.columns]
+        (labels,) = survey.sample.targets.values()
         features, codes = schema._encode(sample, False), schema.target.encode(labels[chosen])
         return replace(schema, _examples=make_examples(schema._stack(features, len(chosen)), codes))
 
@@ -163,9 +173,9 @@ class Schema:
     def features(self) -> tuple[Feature, ...]:
         """Every feature, in the table's order."""
         return tuple(
-            Feature(name, cardinality, column, index > 0)
+            Feature(name, cardinality, column, name != str(column.name))
             for column in self.columns
-            for index, (name, cardinality) in enumerate(column.features.items())
+            for name, cardinality in column.features.items()
         )
 
     @property
@@ -259,6 +269,9 @@ class Schema:
         for index, (encoding, column) in enumerate(zip(self.columns, columns, strict=True)):
             if isinstance(encoding, LeftOut):
                 continue
+            if isinstance(encoding, TextColumn):
+                yield from encoding.encode(column).T
+                continue
             if isinstance(encoding, Vocabulary):
                 codes = encoding.encode(column)
                 check.add_codes(index, encoding, codes)
@@ -306,6 +319,8 @@ def typical_rows(schema: Schema, count: int) -> np.ndarray:
     for encoding, values in zip(schema.columns, typical_values(schema, count), strict=True):
         if isinstance(encoding, Vocabulary):
             features.append(np.nan_to_num(values, nan=UNKNOWN))
+        elif isinstance(encoding, TextColumn):
+            features += list(np.array(encoding.typical)[values.astype(int)].T)
         elif isinstance(encoding, NumericColumn):
             features += encoding.compute(values, np)
     return schema._stack(features, count)
@@ -318,4 +333,6 @@ def _with_tuples(config: dict[str, Any]) -> dict[str, Any]:
 def _column_from_config(config: dict[str, Any]) -> Encoding:
     if "shift" in config:
         return NumericColumn.from_config(config)
+    if "encoder" in config:
+        return TextColumn(config["name"], config["encoder"], tuple(map(tuple, config["typical"])))
     return Vocabulary(**_with_tuples(config)) if "levels" in config else LeftOut(**config)

@@ -9,6 +9,7 @@ from keras_numembed.data.categories import MAX_SMALL_VOCABULARY, Vocabulary
 from keras_numembed.data.identifiers import LeftOut
 from keras_numembed.data.numeric_columns import NumericColumn
 from keras_numembed.data.reader import UNKNOWN
+from keras_numembed.data.text import TextColumn
 from keras_numembed.data.value_counts import ValueCounts, weighted_quantiles
 
 _RARE_COUNT = 5
@@ -41,11 +42,14 @@ class Summary:
 
     @classmethod
     def of(
-        cls, encoding: NumericColumn | Vocabulary | LeftOut, value_counts: ValueCounts
+        cls, encoding: NumericColumn | Vocabulary | TextColumn | LeftOut, value_counts: ValueCounts
     ) -> "Summary":
         """Summarises a column's training rows."""
         if isinstance(encoding, LeftOut):
             return cls(0.0)
+        if isinstance(encoding, TextColumn):  # The values are places in its `typical`.
+            count = len(encoding.typical)
+            return cls(0.0, values=tuple(range(count)), shares=(1 / count,) * count)
         if isinstance(encoding, Vocabulary):
             counts, codes = _count_codes(encoding, value_counts)
             # Good and Turing: a new row is unknown as often as one left out of training would be.

@@ -56,6 +56,7 @@ class NumEmbedEstimator(BaseEstimator):
     validation_fraction: float | None = VALIDATION_FRACTION
     categorical_features: Any = None
     numerical_features: Any = None
+    text_features: Any = None
     max_categories: int | None = None
     random_state: Any = None
     verbose: int = 1
@@ -106,7 +107,7 @@ class NumEmbedEstimator(BaseEstimator):
         validation = given and self._read(
             given[0], in_order(given[1], names), given[2], "validation "
         )
-        schema = self._infer_schema(training, validation, names)
+        schema = self._infer_schema(training, validation, names, groups)
         weighted, weighted_validation = self._with_class_weight(schema, training, validation)
         head = {key: parameters[key] for key in ("loss", "tweedie_power") if key in parameters}
         so_far = keras.callbacks.History()
@@ -249,7 +250,7 @@ class NumEmbedEstimator(BaseEstimator):
         return RawRows(x, self._check_y(np.asarray(labels), f"{prefix}y"), weights)
 
     def _infer_schema(
-        self, training: RawRows, validation: RawRows | None, names: Sequence[str]
+        self, training: RawRows, validation: RawRows | None, names: Sequence[str], groups: Any
     ) -> Schema:
         """Rows that a refit learns from count too, and may add levels and classes.
 
@@ -261,6 +262,7 @@ class NumEmbedEstimator(BaseEstimator):
             pos_label=getattr(self, "pos_label", None),
             categorical_features=self.categorical_features,
             numerical_features=self.numerical_features,
+            text_features=self.text_features,
             max_categories=self.max_categories,
         )
         if names and training.y.ndim > 1:
@@ -269,7 +271,7 @@ class NumEmbedEstimator(BaseEstimator):
             training = training._replace(y=pd.Series(training.y, name=names[0]))
         if names and isinstance(training.x, pd.DataFrame) and len(training.x) == len(training.y):
             training.y.index = training.x.index
-        schema = infer(training.x, training.y, sample_weight=training.weight)
+        schema = infer(training.x, training.y, sample_weight=training.weight, groups=groups)
         check_threshold(getattr(self, "threshold", None), schema.target)
         if not (validation and self.refit):
             return schema

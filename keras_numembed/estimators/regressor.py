@@ -26,7 +26,8 @@ class NumEmbedRegressor(RegressorMixin, NumEmbedEstimator):
             scorer or its name.
         validation_fraction: The share of the rows that judges a fit with no validation rows, up
             to 20,000. It is then repeated on all rows. With None, every step is run once on all.
-        categorical_features, numerical_features, max_categories: As in `Schema.infer`.
+        categorical_features, numerical_features, text_features, max_categories: As in
+            `Schema.infer`.
         random_state: An integer or a NumPy generator, for a repeatable fit.
         verbose: 0 is silent, 1 shows a progress bar, and 2 prints a line an epoch.
 

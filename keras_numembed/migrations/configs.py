@@ -35,6 +35,8 @@ def schema_in_format_1(config: Config) -> Config:
     """Returns what a search's folder has a hash of. With the rows, it decides a model."""
 
     def column(config: Config) -> Config:
+        if "encoder" in config:  # Its weights follow from the rows, but not to the last digit.
+            return {"name": config["name"], "kind": "text"}
         if (notation := (config := dict(config)).pop("notation", None)) is None:
             return config
         old = {key: notation[key] for key in ("unit", "day_first")}

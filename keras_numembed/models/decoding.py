@@ -25,6 +25,10 @@ class NumpyOps:
         return np.stack(columns, axis=1)
 
     @staticmethod
+    def column(x: np.ndarray, index: int) -> np.ndarray:
+        return x[:, index]
+
+    @staticmethod
     def mix(x: np.ndarray, matrix: np.ndarray) -> np.ndarray:
         return (x @ matrix).astype(np.float32)
 

@@ -125,7 +125,7 @@ def _read_around_table(model: Any, x: Any, name: str) -> tuple[list[np.ndarray],
     for key, tensor in inputs.items():
         if key == model.table_input:
             arrays.append(model.schema.transform(given_table(model, x), name=name))
-            names.append([f.name if f.is_cycle else f.column.name for f in model.schema.features])
+            names.append([f.name if f.is_derived else f.column.name for f in model.schema.features])
         else:
             arrays.append(_read_input(f"{name}[{key!r}]", x[key], tensor))
             names.append(column_names(x[key]))

@@ -67,9 +67,9 @@ class EmbeddingProbe:
                 )
             self.x = self.x.reshape(-1, self._width)[:, self._columns]
         if names is None:
-            own = [f.name if f.is_cycle else f.column.name for f in self.features] or column_names(
-                x
-            )
+            own = [
+                f.name if f.is_derived else f.column.name for f in self.features
+            ] or column_names(x)
             names = [n if isinstance(n, str) else f"feature {n}" for n in own or range(count)]
         if isinstance(names, str) or len(names) != count:
             raise ValueError(f"`names` must name the {count} features. Received: {names!r}")
@@ -148,7 +148,7 @@ class EmbeddingProbe:
 
     def shown(self, raw: np.ndarray, index: int) -> np.ndarray:
         """Returns one feature's raw values in the table's units."""
-        if not self.features or self.features[index].is_cycle:
+        if not self.features or self.features[index].is_derived:
             return raw
         column = self.features[index].column
         values = column.shift.undo(raw)

@@ -31,7 +31,7 @@ def group_features(schema: Schema, table: Any) -> dict[str, list[Any]]:
     groups: dict[str, list[Any]] = {}
     for feature, values in zip(schema.features, schema.transform(table).T, strict=True):
         values = values[np.isfinite(values)].astype(float)
-        if feature.cardinality or feature.is_cycle or not values.size:
+        if feature.cardinality or feature.is_derived or not values.size:
             continue
         near, far = sorted(np.diff(np.quantile(values, [0.01, 0.5, 0.99])))
         shapes = {

@@ -38,7 +38,7 @@ def test_a_threshold_needs_no_new_fit_and_is_saved(loans, tmp_path):
     strict.save(tmp_path / "file")
     for one in (strict, kne.NumEmbedClassifier.load(tmp_path / "file")):
         assert one.predict(FRAME).tolist() == expected.tolist()
-    legend = kne.plot_explanation(strict, FRAME[:1]).get_legend()
+    legend = kne.plots.plot_explanation(strict, FRAME[:1]).get_legend()
     assert legend.get_texts()[-1].get_text() == "threshold: 10.0%"
     with pytest.raises(ValueError, match="fitted for the class 'default'"):
         strict.set_params(pos_label="repaid").predict(FRAME)

@@ -169,13 +169,17 @@ print(json.dumps(answers))
 
 @pytest.mark.skipif("onnx" not in FORMATS, reason="it needs a route to ONNX")
 def test_a_server_without_keras_or_pandas_decides_as_the_classifier_does(tmp_path):
-    clean = notations.table(0)
+    clean = notations.table(0).assign(count=np.arange(120) % 60 * 50)
     y = np.where(clean.price > clean.price.median(), "default", "repaid")
     options = SMALL | {"max_steps": 20, "pos_label": "default", "threshold": 0.2}
     classifier = kne.NumEmbedClassifier(**options).fit(notations.written(clean, 0), y)
     classifier.export(tmp_path / "model.onnx", reader=tmp_path / "serve.py")
 
-    tables = [notations.written(notations.table(n), 0).to_dict("records") for n in (1, 2)]
+    later = notations.written(clean.assign(price=-clean.price, town="bergen"), 0)
+    tables = [
+        one.to_dict("records")
+        for one in (notations.written(clean, 0), later.rename(columns=str.upper))
+    ]
     (tmp_path / "tables.json").write_text(json.dumps(tables))
     output = subprocess.check_output([sys.executable, "-c", SERVER], cwd=tmp_path)
     for records, (probabilities, labels) in zip(tables, json.loads(output), strict=True):

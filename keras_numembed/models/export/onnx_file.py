@@ -112,6 +112,9 @@ class _Ops:
         standing = [self.node("Unsqueeze", one, np.array([1], np.int64)) for one in columns]
         return self.node("Concat", *standing, axis=1)
 
+    def column(self, x: "_Value", index: int) -> "_Value":
+        return self.node("Gather", x, np.array(index, np.int64), axis=1)
+
     def mix(self, x: "_Value", matrix: np.ndarray) -> "_Value":
         """A GPU would round a matrix product to three digits."""
         products = self.node("Unsqueeze", x, np.array([2], np.int64)) * matrix.astype(np.float32)

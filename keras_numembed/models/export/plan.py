@@ -1,7 +1,7 @@
 """What an exported file takes, computes around the graph, and gives, written once for every format.
 
 A format supplies `ops`: NumPy's `where`, `isnan`, `floor` and `zeros_like`, and `lookup`, `stack`,
-`cast`, `mix` and `flatten`.
+`column`, `cast`, `mix` and `flatten`.
 """
 
 import json
@@ -17,6 +17,7 @@ from keras_numembed.data.identifiers import LeftOut
 from keras_numembed.data.numeric_columns import NumericColumn
 from keras_numembed.data.reader import MISSING_TEXT
 from keras_numembed.data.targets import check_threshold
+from keras_numembed.data.text import TextColumn
 from keras_numembed.models.decoding import Decoding, check_levels, decoding_of
 from keras_numembed.models.inputs import named_inputs, schema_of
 from keras_numembed.models.outputs import compiled_outputs, unpack
@@ -34,7 +35,7 @@ class Input(NamedTuple):
     dtype: str
     shape: tuple[int | None, ...] = ()
     """Without the batch axis."""
-    column: NumericColumn | Vocabulary | None = None
+    column: NumericColumn | Vocabulary | TextColumn | None = None
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ class ExportPlan:
             threshold = check_threshold(threshold, output.target)
         decodings = [decoding_of(output, levels, as_estimator) for output in outputs]
         inputs = [
-            Input(str(one.name), "string" if one.kind == "category" else "float64", column=one)
+            _input_of(one)
             for one in (schema.columns if schema else ())
             if not isinstance(one, LeftOut)
         ]
@@ -85,6 +86,8 @@ class ExportPlan:
         for own, value in zip(self.inputs, values, strict=True):
             if own.column is None:
                 fed[own.name] = value
+            elif isinstance(own.column, TextColumn):
+                features += [ops.column(value, index) for index in range(len(own.column.features))]
             elif isinstance(own.column, Vocabulary):
                 features.append(ops.lookup(value, own.column.text_codes()))
             else:
@@ -135,12 +138,20 @@ class ExportPlan:
         return graph
 
 
+def _input_of(column: NumericColumn | Vocabulary | TextColumn) -> Input:
+    if isinstance(column, TextColumn):  # The reader works out its features.
+        return Input(str(column.name), "float32", (len(column.features),), column)
+    return Input(str(column.name), "string" if column.kind == "category" else "float64", (), column)
+
+
 def describe_input(name: str, own: Input) -> dict[str, Any]:
     """Returns what the reader needs to know of one input."""
     description = {"name": name, "source": own.name, "dtype": own.dtype}
     if own.column is None:
         return {**description, "kind": "tensor", "shape": [None, *own.shape]}
     description["kind"] = own.column.kind
+    if isinstance(own.column, TextColumn):
+        return {**description, "shape": [None, *own.shape], "encoder": own.column.encoder}
     if isinstance(own.column, Vocabulary):
         levels, ambiguous = own.column.readable_levels(), own.column.ambiguous_spellings()
         return {**description, "levels": levels, "ambiguous_spellings": ambiguous}

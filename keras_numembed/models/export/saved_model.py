@@ -93,6 +93,9 @@ class _Ops:
     def stack(self, columns: list[Any]) -> Any:
         return tf.stack(columns, axis=1)
 
+    def column(self, x: Any, index: int) -> Any:
+        return x[:, index]
+
     def mix(self, x: Any, matrix: Any) -> Any:
         """A GPU would round a matrix product to three digits."""
         return tf.reduce_sum(x[:, :, None] * matrix.astype("float32"), axis=1)

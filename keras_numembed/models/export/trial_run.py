@@ -13,6 +13,7 @@ from keras_numembed.data.categories import Vocabulary
 from keras_numembed.data.reader import UNKNOWN, Levels
 from keras_numembed.data.rows import flatten, map_arrays
 from keras_numembed.data.schema import Schema, typical_values
+from keras_numembed.data.text import TextColumn
 from keras_numembed.files import is_remote
 from keras_numembed.models.decoding import NumpyOps
 from keras_numembed.models.export.plan import ExportPlan, Input
@@ -106,6 +107,8 @@ def _drawn_columns(schema: Schema) -> Iterator[tuple[Any, np.ndarray]]:
 
 
 def _column(encoding: Any, values: np.ndarray) -> np.ndarray:
+    if isinstance(encoding, TextColumn):
+        return np.array(encoding.typical, np.float32)[values.astype(int)]
     if not isinstance(encoding, Vocabulary):
         return values.astype(np.float64)
     levels = Levels(encoding.levels)

@@ -7,6 +7,7 @@ import keras
 import numpy as np
 
 from keras_numembed.arguments import check_choice, check_selection
+from keras_numembed.data.numeric_columns import NumericColumn
 from keras_numembed.data.schema import Feature
 from keras_numembed.layers.base.layer import FeatureLayer
 from keras_numembed.layers.kinds import KINDS, options_of
@@ -73,7 +74,7 @@ def group_embeddings(
 
 def features_of(argument: str, key: Any, features: Sequence[Feature], names: Any) -> list[int]:
     """Returns the places in `features` that a column's name or position, or a feature's, picks."""
-    own = [index for index, one in enumerate(features) if one.is_cycle and one.name == key]
+    own = [index for index, one in enumerate(features) if one.is_derived and one.name == key]
     if own:
         return own
     column = names[check_selection(argument, [key], names)[0]]
@@ -100,14 +101,15 @@ def choices_by_feature(
 
 def make_gap_filling(features: Sequence[Feature], embedding: Any) -> GapFilling | None:
     """Returns the layer that puts the median in gaps that the embedding could not take."""
-    has_gaps = any(one.column.fill is None and one.column.kind != "empty" for one in features)
+    columns = {one.column for one in features if isinstance(one.column, NumericColumn)}
+    has_gaps = any(column.fill is None and column.kind != "empty" for column in columns)
     if not has_gaps or getattr(embedding, "_takes_missing", False):
         return None
     medians = {
         name: value
-        for column in {feature.column for feature in features}
+        for column in columns
         for name, value in zip(
             column.features, column.compute(np.float64(column.median), np), strict=True
         )
     }
-    return GapFilling([medians[feature.name] for feature in features], name="gap_filling")
+    return GapFilling([medians.get(one.name, 0.0) for one in features], name="gap_filling")

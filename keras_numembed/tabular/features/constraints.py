@@ -30,7 +30,7 @@ def read_constraints(given: Any, features: Sequence[Feature], names: list[Any]) 
             )
         if sign:
             feature = features[features_of("monotonic_cst", key, features, names)[0]]
-            if feature.is_cycle:
+            if feature.is_derived:
                 raise ValueError(f"`monotonic_cst` must name whole columns. Received: {key!r}")
             signs[feature.column.name] = int(sign)
     return signs

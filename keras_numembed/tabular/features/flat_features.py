@@ -185,7 +185,7 @@ class TableInputs:
         used = [
             index
             for index, feature in enumerate(features)
-            if not (feature.is_cycle and feature.column.name in self.constraints)
+            if not (feature.is_derived and feature.column.name in self.constraints)
         ]
         if not used:  # One constant category takes their place.
             return [features[0]._replace(cardinality=1)], x[:, :1] * 0
