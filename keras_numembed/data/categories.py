@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from keras_numembed.data.reader import DAY, MISSING_TEXT, UNKNOWN, Levels, read_level, to_text
+from keras_numembed.data.reader import DAY, MISSING_TEXT, UNKNOWN, Levels, fold, read_level, to_text
 from keras_numembed.data.tables import Column
 from keras_numembed.data.value_counts import ValueCounts
 
@@ -134,11 +134,6 @@ class Vocabulary:
     @functools.cached_property
     def _levels_like_gaps(self) -> list[str]:
         return [one for one in self.levels if one not in ("", "?") and one.lower() in MISSING_TEXT]
-
-
-def fold(level: str) -> str:
-    """Returns a level without its case and spacing."""
-    return " ".join(level.split()).casefold()
 
 
 def join_spellings(levels: Sequence[str], counts: np.ndarray) -> list[str]:

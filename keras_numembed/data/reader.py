@@ -162,6 +162,10 @@ def gather_records(
 
 _EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.timezone.utc)
 _BOOLEANS = {"true": "1", "false": "0"}
+_PLAIN_SIGNS = {code + 0xFEE0: chr(code) for code in range(0x21, 0x7F)}  # From full width.
+_PLAIN_SIGNS |= dict.fromkeys([0x2013, 0x2212], "-") | dict.fromkeys(
+    [0, 0x200B, 0x200E, 0xFEFF], ""
+)
 _FOOTNOTES = re.compile(r"(?:\s*(?:\[[\w ]{1,15}\]|[*†‡§]|(?<=\d)[¹²³⁴⁵⁶⁷⁸⁹]))+$")
 _GAP = re.compile(
     r"[\W_]*|#[a-z][a-z/0_ ]*[!?]?|err:\d+|\\n|\W*(?:[nk]\W*[adr]|nan|nat|nil|null|none|tb[acd]"
@@ -184,7 +188,7 @@ def clean(cell: str | bytes) -> str:
     text = to_text(cell).strip()
     if len(text) > MAX_VALUE_LENGTH:
         return "1 long text, 1"
-    return _FOOTNOTES.sub("", " ".join(text.split())).replace("\u2212", "-").replace("\u2013", "-")
+    return _FOOTNOTES.sub("", " ".join(text.translate(_PLAIN_SIGNS).split()))
 
 
 def is_gap(text: str) -> bool:
@@ -583,7 +587,13 @@ def meaning_of(level: str) -> str:
             return f"{number[1].strip('+')}{number[2]}.{number[3] or ''}".rstrip(".")
         with contextlib.suppress(CellError):
             return f"{_read_date(text, Notation())} s"
-    return "" if text.lower() in MISSING_TEXT else text.casefold()
+    return "" if text.lower() in MISSING_TEXT else fold(text)
+
+
+def fold(level: str) -> str:
+    """Returns a level without its case, its spacing, unseen characters or a full stop."""
+    text = " ".join(level.translate(_PLAIN_SIGNS).split()).casefold()
+    return text[:-1] if text.endswith(".") and text[-2:-1].isalpha() else text
 
 
 # Free text

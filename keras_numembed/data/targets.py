@@ -10,7 +10,7 @@ import pandas as pd
 
 from keras_numembed.arguments import TASKS, check_choice
 from keras_numembed.data.arrays import to_numbers
-from keras_numembed.data.categories import case_matters, fold, join_spellings
+from keras_numembed.data.categories import case_matters, join_spellings
 from keras_numembed.data.notations import detect_kind, infer_notation
 from keras_numembed.data.reader import (
     MISSING_TEXT,
@@ -18,6 +18,7 @@ from keras_numembed.data.reader import (
     CellError,
     Levels,
     Notation,
+    fold,
     read_level,
     read_values,
     to_text,

@@ -106,7 +106,7 @@ def test_common_values_at_the_end_of_a_range_are_no_codes():
     ("labels", "classes"),
     [
         (["calm", "calm ", "calm ", " storm", "storm", "storm"], ("calm ", "storm")),
-        (["Yes", "yes", "yes", "no", "no", "NO"], ("no", "yes")),
+        (["Yes.", "yes", "yes", "no", "no", "\uff2e\uff2f"], ("no", "yes")),
         (["1", "1", "1.0", "0", "0", "0"], ("0", "1")),
         (["a", "A", "b", "B", "c", "C"], ("A", "B", "C", "a", "b", "c")),
         (["None", "Mild", "Severe", "None", "NA", "-"], ("-", "Mild", "NA", "None", "Severe")),

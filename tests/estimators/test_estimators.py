@@ -78,8 +78,8 @@ def test_a_bad_file_is_explained_and_a_failed_save_keeps_the_old_one(
     with pytest.raises(ValueError, match="must be a whole file"):
         kne.NumEmbedRegressor.load(path)
     with zipfile.ZipFile(path, "w") as archive:
-        archive.writestr("estimator.json", json.dumps({"format_version": 3}))
-    with pytest.raises(ValueError, match="format version 2 or less.*Received: 3"):
+        archive.writestr("estimator.json", json.dumps({"format_version": 4}))
+    with pytest.raises(ValueError, match="format version 3 or less.*Received: 4"):
         kne.NumEmbedRegressor.load(path)
 
 

@@ -58,8 +58,7 @@ def test_many_levels_are_learned_and_their_targets_do_not_leak():
     codes, effects = rng.integers(600, size=6000), rng.normal(size=600)
     frame = pd.DataFrame({"code": codes, "junk": rng.permutation(6000) // 2}).astype("category")
     y = effects[codes] + rng.normal(0, 0.5, 6000)
-    with pytest.warns(UserWarning, match=r"\['junk'\] have many rare values"):
-        regressor = kne.NumEmbedRegressor(**SMALL).fit(frame[:5000], y[:5000])
+    regressor = kne.NumEmbedRegressor(**SMALL).fit(frame[:5000], y[:5000])
     assert root_mean_squared_error(y[5000:], regressor.predict(frame[5000:])) < 0.6
 
 

@@ -1,5 +1,6 @@
 """What each release stored still opens and predicts the same."""
 
+import json
 import pickle
 import shutil
 
@@ -9,6 +10,7 @@ import pytest
 from packaging.version import Version
 
 import keras_numembed as kne
+from keras_numembed.data import reader
 from keras_numembed.data.schema import typical_rows
 from keras_numembed.internals import sublayers
 from tests.helpers import values
@@ -191,6 +193,39 @@ def test_a_search_with_a_manifest_of_format_2_resumes_only_with_its_own_argument
         tuner.search(make.X, make.Y, **make.SEARCH | {"epochs": 2})
     tuner.search(make.X, make.Y, **make.SEARCH)
     assert [trial.status for trial in tuner.oracle.trials.values()] == ["COMPLETED"] * 2
+
+
+def test_notations_text_and_a_threshold_in_each_form():
+    folder, frame = make.HERE / "schema_format_3", make.WRITTEN_FRAME
+    classifier = kne.NumEmbedClassifier.load(folder / "written.kne")
+    assert_same(folder, "written", classifier.predict_proba(frame))
+    assert (classifier.threshold, classifier.schema_.classes) == (0.3, ("yes", "no"))
+    schema = pickle.loads((folder / "written_schema.pickle").read_bytes())
+    assert schema == classifier.schema_
+    assert [one.kind for one in schema.columns] == ["left out", "number", "date", "text"]
+    session = pytest.importorskip("onnxruntime").InferenceSession(folder / "written.onnx")
+    description = json.loads(session.get_modelmeta().custom_metadata_map["keras_numembed"])
+    inputs = reader.to_inputs(frame.to_dict("records"), description)
+    assert_same(folder, "written", session.run(None, inputs)[0])
+
+
+def test_a_schema_of_format_2_reads_as_it_did():
+    def column(name, kind, **notation):
+        plain = {"unit": "", "day_first": None, "has_thousands": False} | notation
+        shift = {"offset": 0.0, "scale": 1.0}
+        return {"name": name, "kind": kind, "shift": shift, "fill": None, "cycles": [], **plain}
+
+    columns = [column(unit, "number", unit=unit) for unit in ("€", "k", "%")]
+    columns += [
+        column("day", "date", day_first=True),
+        {"name": "word", "levels": ["Yes", "yes"], "unknown_share": 0.0},
+    ]
+    config = {"format_version": 2, "columns": columns, "outputs": [], "num_rows": 9}
+    schema = kne.Schema.from_config(config | {"summaries": [], "has_text_names": True})
+    found = schema.transform(
+        [{"€": "1.250 €", "k": "56k", "%": "0.5", "day": "02/01/70", "word": "yes"}]
+    )
+    assert found.tolist() == [[1.25, 56, 0.5, 86_400, 1]]
 
 
 def test_a_pickled_layer_and_an_estimator_that_was_given_one(folder):

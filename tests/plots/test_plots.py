@@ -130,7 +130,10 @@ def test_a_schema_and_several_kinds_of_embedding():
     frame = pd.DataFrame(
         {"city": ["a", "b"] * 50, "far": 1e9 + np.arange(100.0), "b": np.arange(100)}
     )
-    schema, quartiles = kne.Schema.infer(frame), kne.NumericalEmbedding("Q-L", num_bins=4)
+    schema, quartiles = (
+        kne.Schema.infer(frame, numerical_features=[1, 2]),
+        kne.NumericalEmbedding("Q-L", num_bins=4),
+    )
     model = kne.build_mlp(schema, embedding={"far": quartiles})
     layer = kne.TableEmbedding(schema, embedding_dim=16, embedding={"far": "Q-L"})
     kne.adapt(model, frame, frame.b)

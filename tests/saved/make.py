@@ -40,6 +40,18 @@ CROSSED_FRAME = pd.DataFrame(
     }
 )
 CROSSED_Y = np.resize(Y, 272)[np.arange(600) % 272]  # It depends on the pair of levels.
+WRITTEN_FRAME = pd.DataFrame(
+    {
+        "Unnamed: 0": range(64),
+        "price": [f"{1000 + 99 * value:,.2f} €".translate({44: ".", 46: ","}) for value in X[:, 1]],
+        "day": FRAME.when.dt.strftime("%d.%m.%y"),
+        "note": [
+            f"{a} {b} tea"
+            for a in ["hot", "cold", "iced", "old", "new", "red", "mint", "good"]
+            for b in ["cup", "pot", "jar", "bag", "box", "can", "tin", "mug"]
+        ],
+    }
+)
 MANY_NUMBERS = np.random.default_rng(0).normal(size=(64, 50))
 SEARCH = {"validation_data": (X, Y), "epochs": 1, "verbose": 0}
 TARGETS = {"regression": Y, "binary": (Y > 0.5).astype("int32")}
@@ -222,6 +234,16 @@ def store_wide_model(folder):
     return model.predict_on_batch(MANY_NUMBERS)[:4]
 
 
+def store_decisions(folder):
+    classifier = kne.NumEmbedClassifier(**ESTIMATOR, pos_label="no", threshold=0.3)
+    classifier.fit(WRITTEN_FRAME, np.where(Y > 0.5, "yes", "no")).save(folder / "written.kne")
+    (folder / "written_schema.pickle").write_bytes(pickle.dumps(classifier.schema_))
+    classifier.export(folder / "written.onnx")
+    np.savez(
+        folder / "written_predictions.npz", written=classifier.predict_proba(WRITTEN_FRAME)[:4]
+    )
+
+
 def store_objects(folder):
     """Stores one pickle of the public classes that have no file of their own."""
     schema = kne.Schema.infer(FRAME, Y)
@@ -281,6 +303,7 @@ def main():
     np.savez(folder / "recipe_predictions.npz", **store_recipe(folder))
     np.savez(folder / "stack_predictions.npz", **store_stack(folder))
     np.savez(folder / "objects_predictions.npz", **store_objects(folder))
+    store_decisions(folder)
 
 
 if __name__ == "__main__":

@@ -229,7 +229,7 @@ def test_on_a_wide_table_each_number_counts_by_what_it_says_of_the_target():
 
 def test_a_wide_recipe_fuses_and_takes_weights_that_were_stored_without_relevance(tmp_path):
     frame = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 50))).add_prefix("x")
-    y = np.exp(2 * frame.x0)
+    y = np.exp(2 * frame.x0.to_numpy())
     schema, small = kne.Schema.infer(frame, y), {"block_dim": 8, "num_members": 2}
     earlier = small | {"relevance": False, "target_link": "identity"}
     old, new = (kne.Recipe(backbone_options=one).build(schema) for one in (earlier, small))

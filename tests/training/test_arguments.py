@@ -120,9 +120,11 @@ def test_a_direction_comes_from_the_metric_and_not_from_its_name():
         direction_of("val_false_accept_rate", None, metrics)
 
 
-def test_zeros_and_ones_taken_for_numbers_are_reported():
-    with pytest.warns(UserWarning, match="`task='binary'`"):
-        kne.train(linear(), X, (Y > 0) * 1.0, **FROZEN)
+@pytest.mark.parametrize("dtype", [int, float])
+def test_zeros_and_ones_are_classes_in_any_dtype(dtype):
+    model, y = linear(), (Y > 0).astype(dtype)
+    loss = kne.train(model, X, y, from_logits=True, **FROZEN).history["loss"][0]
+    assert kne.train(model, X, y, **FROZEN).history["loss"][0] == pytest.approx(loss)
 
 
 @pytest.mark.parametrize("task", ["binary", "multilabel", None])
@@ -164,9 +166,9 @@ def test_one_target_leaves_another_outputs_scaling_alone():
 
 def test_misaligned_rows_and_a_reordered_validation_stream():
     frame, y = pd.DataFrame(X, columns=list("abc")), pd.Series(Y)
-    with pytest.warns(UserWarning, match="`y` has the index of `x` in another order"):
+    with pytest.raises(ValueError, match="`y` has the index of `x` in another order"):
         kne.train(small(), frame, y[::-1], **FROZEN)
-    with pytest.warns(UserWarning, match="`y` has the index of `x` in another order"):
+    with pytest.raises(ValueError, match="`y` has the index of `x` in another order"):
         kne.NumEmbedRegressor(max_steps=1, verbose=0).fit(frame, y[::-1])
     with pytest.raises(ValueError, match="`validation_data` must have the training columns"):
         kne.train(small(), frame, y, validation_data=[(frame[list("cba")], y)])

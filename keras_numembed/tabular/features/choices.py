@@ -80,7 +80,10 @@ def features_of(argument: str, key: Any, features: Sequence[Feature], names: Any
     column = names[check_selection(argument, [key], names)[0]]
     own = [index for index, one in enumerate(features) if one.column.name == column]
     if not own:
-        raise ValueError(f"`{argument}` is for numerical columns. Received: categorical {column!r}")
+        raise ValueError(
+            f"`{argument}` is for numerical columns, which `numerical_features` can name. "
+            f"Received: categorical {column!r}, or one that the schema has left out"
+        )
     return own
 
 
