@@ -169,9 +169,18 @@ def _series_to_numpy(series: nw.Series) -> np.ndarray:
     if isinstance(getattr(native, "dtype", None), pd.PeriodDtype):
         return native.dt.to_timestamp().to_numpy()
     is_pandas = isinstance(native, pd.Series)
+    if is_pandas and _holds_packed_text(native.dtype):
+        positions, texts = pd.factorize(native)  # One Python string for each text, not each row.
+        return np.append(texts.to_numpy(object), np.nan)[positions]
     if dtype in (nw.Int128, nw.UInt128) or (dtype == nw.Categorical and not is_pandas):
         return np.array(series.to_list(), object)  # Polars panics, and Arrow drops the gaps.
     values = np.asarray(native) if is_pandas and dtype != nw.Datetime else series.to_numpy()
     if values.dtype.kind == "f" and not dtype.is_float() and (np.abs(values) > 2**53).any():
         return np.array(series.to_list(), object)  # Integers, made floats by a missing value.
     return values
+
+
+def _holds_packed_text(dtype: Any) -> bool:
+    if isinstance(dtype, pd.CategoricalDtype):
+        dtype = dtype.categories.dtype
+    return isinstance(dtype, pd.StringDtype)

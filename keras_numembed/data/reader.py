@@ -245,25 +245,24 @@ def _read_cell(cell: Any, kind: str, notation: Notation) -> float:
 
 def read_object(cell: Any, zone: str | None = "") -> tuple[str, float]:
     """Returns the kind and the value of a cell that is not text."""
+    if isinstance(cell, datetime.datetime):
+        moment = cell if cell.tzinfo else cell.replace(tzinfo=to_zone(zone))
+        return "date", (moment - _EPOCH).total_seconds()
     if isinstance(cell, np.timedelta64):
         return "duration", float(_to_seconds(cell))
-    if isinstance(cell, np.datetime64):
-        cell = cell.astype("M8[us]").item()
     if isinstance(cell, numbers.Real | decimal.Decimal | np.bool_):
         return "number", float(cell)
-    if isinstance(cell, datetime.time):
-        cell = datetime.datetime.combine(_EPOCH, cell, _EPOCH.tzinfo) - _EPOCH
     if isinstance(cell, datetime.timedelta):
         return "duration", cell.total_seconds()
+    if isinstance(cell, datetime.time):
+        return read_object(datetime.datetime.combine(_EPOCH, cell, _EPOCH.tzinfo) - _EPOCH)
+    if isinstance(cell, datetime.date):
+        return read_object(datetime.datetime.combine(cell, datetime.time()), zone)
+    if isinstance(cell, np.datetime64):
+        return read_object(cell.astype("M8[us]").item(), zone)
     if hasattr(cell, "to_timestamp"):  # A pandas period.
-        cell = cell.to_timestamp()
-    if not isinstance(cell, datetime.date):
-        return "text", math.nan
-    if not isinstance(cell, datetime.datetime):
-        cell = datetime.datetime.combine(cell, datetime.time())
-    return "date", (
-        (cell if cell.tzinfo else cell.replace(tzinfo=to_zone(zone))) - _EPOCH
-    ).total_seconds()
+        return read_object(cell.to_timestamp(), zone)
+    return "text", math.nan
 
 
 def _to_seconds(values: Any) -> Any:
