@@ -1,10 +1,10 @@
-"""What each part of the recipe is worth: the error without it, over eight tables and three seeds.
+"""What each part of the recipe is worth: the error without it, on the tables that it is meant for.
 
     python -m benchmarks.ablation [--tables concrete vehicle]
 
-Each seed splits a table's rows anew, leaving out its test rows: 60% to train on, 15% to stop and
-calibrate on, and 25% to score. Larger tables are cut to 1,500 rows. A part is dropped only on the
-tables where it acts.
+Each of three seeds splits a table's rows anew, leaving out its test rows: up to 1,500 to train on,
+a quarter as many to stop and calibrate on, and the rest to score. A table such as "concrete+junk"
+is a real one that has been made harder, in one of the ways of `HARDER`.
 """
 
 import warnings
@@ -21,13 +21,35 @@ import keras_numembed as kne
 from benchmarks import hard_tables, peers
 from benchmarks.records import markdown_table, read_records
 from benchmarks.runs import make_parser, run_once
+from keras_numembed.models import starting
 from keras_numembed.tabular.statistics import detail_gate
 from keras_numembed.training import muon, recipe
 
-CLASSES = ("vehicle", "hmeq", "cnae9", "measurements")
-TABLES = ("concrete", "saratoga", "california", "long_tail", *CLASSES)
+Pair = tuple[pd.DataFrame, np.ndarray]
+GENERAL = ("concrete", "saratoga", "california", "vehicle", "hmeq")
+WEAK = ("credit_g", "saratoga", "hmeq", "churn+rare", "california+noise")
 SEEDS = range(3)
-_MAX_ROWS = 1500
+_MAX_TRAINING_ROWS = 1500
+
+
+def with_junk(x: pd.DataFrame, y: np.ndarray, rng: np.random.Generator) -> Pair:
+    """Adds 100 useless numbers."""
+    return x.join(pd.DataFrame(rng.normal(size=(len(x), 100))).add_prefix("junk ")), y
+
+
+def with_rare_class(x: pd.DataFrame, y: np.ndarray, rng: np.random.Generator) -> Pair:
+    """Thins the smaller class out to about 5%."""
+    classes, counts = np.unique(y, return_counts=True)
+    kept = (y != classes[counts.argmin()]) | (rng.random(len(y)) < 0.05 * max(counts) / min(counts))
+    return x[kept], y[kept]
+
+
+def with_noise(x: pd.DataFrame, y: np.ndarray, rng: np.random.Generator) -> Pair:
+    """Gives half of the rows another row's target."""
+    return x, np.where(rng.random(len(y)) < 0.5, rng.permutation(y), y)
+
+
+HARDER = {"junk": with_junk, "rare": with_rare_class, "noise": with_noise}
 
 
 class Change(NamedTuple):
@@ -35,40 +57,46 @@ class Change(NamedTuple):
 
     backbone_options: Mapping[str, Any] | None = None
     patch: tuple[Any, str, Any] | None = None
-    tables: tuple[str, ...] = TABLES
+    tables: tuple[str, ...] = GENERAL
 
 
 CHANGES = {
-    "the recipe": Change(),
     "one member": Change({"num_members": 1}),
-    "no linear term": Change({"linear_term": False}),
     "AdamW for Muon": Change(patch=(muon, "_MIN_SIDE", np.inf)),
-    "no calibration": Change({"blend": False}),
-    "no gate on high frequencies": Change(
-        patch=(detail_gate, "_SHRINK", 1.0), tables=("concrete", "saratoga", "california", "hmeq")
+    "no calibration": Change({"blend": False}, tables=("vehicle", "hmeq", "credit_g")),
+    "no label smoothing": Change(
+        patch=(recipe, "default_label_smoothing", lambda _: 0), tables=("vehicle", "measurements")
     ),
-    "no label smoothing": Change(None, (recipe, "default_label_smoothing", lambda _: 0), CLASSES),
-    "no relevance": Change({"relevance": False}, tables=("cnae9", "measurements")),
     "no log link": Change({"target_link": "identity"}, tables=("long_tail",)),
+    "no feature dropout": Change({"feature_dropout": False}, tables=WEAK),
+    "no base rates": Change(
+        patch=(starting, "start_at_base_rates", lambda *_: None),
+        tables=("churn+rare", "adult+rare"),
+    ),
+    "no gate on high frequencies": Change(patch=(detail_gate, "_SHRINK", 1.0), tables=WEAK),
+    "no linear term": Change({"linear_term": False}, tables=("saratoga", "concrete", "house")),
+    "no relevance": Change({"relevance": False}, tables=("concrete+junk", "hmeq+junk", "cnae9")),
 }
+TABLES = tuple(dict.fromkeys(table for change in CHANGES.values() for table in change.tables))
 
 
 def load(folder: Path, table: str, rng: np.random.Generator) -> hard_tables.Table:
     """Returns a simulated table, or a stored one's training and validation rows."""
     if table in hard_tables.TABLES:
         return hard_tables.TABLES[table](rng)
-    data = kne.datasets.load(table, folder, as_frame=True)
-    x, y = (pd.concat(parts) for parts in zip(data.train, data.val, strict=True))
-    return data.task, x, y.to_numpy()
+    name, _, way = table.partition("+")
+    data = kne.datasets.load(name, folder, as_frame=True)
+    x, y = (pd.concat(parts, ignore_index=True) for parts in zip(data.train, data.val, strict=True))
+    return data.task, *(HARDER[way](x, y.to_numpy(), rng) if way else (x, y.to_numpy()))
 
 
 def run(folder: Path, table: str, name: str, seed: int) -> dict[str, float]:
     """Returns the RMSE or the log loss."""
     warnings.simplefilter("ignore", UserWarning)
-    rng, change = np.random.default_rng([1, seed]), CHANGES[name]
+    rng, change = np.random.default_rng([1, seed]), CHANGES.get(name, Change())
     task, x, y = load(folder, table, rng)
-    order = rng.permutation(len(y))[:_MAX_ROWS]
-    parts = np.split(order, [int(len(order) * 0.6), int(len(order) * 0.75)])
+    size = min(int(len(y) * 0.6), _MAX_TRAINING_ROWS)
+    parts = np.split(rng.permutation(len(y)), [size, size + size // 4])
     train, validation, scored = ((x.iloc[rows], y[rows]) for rows in parts)
     if change.patch:
         mock.patch.object(*change.patch).start()
@@ -95,8 +123,8 @@ def main(argv: list[str] | None = None) -> None:
     parser.add_argument("--tables", nargs="*", default=TABLES)
     arguments = parser.parse_args(argv)
     for table in arguments.tables:
-        for name, change in CHANGES.items():
-            for seed in SEEDS if table in change.tables else ():
+        for name in ("the recipe", *(one for one in CHANGES if table in CHANGES[one].tables)):
+            for seed in SEEDS:
                 key = {"table": table, "change": name, "seed": seed}
                 run_once(arguments.output, key, run, arguments.data, table, name, seed)
     print(report(read_records(arguments.output)))

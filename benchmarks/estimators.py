@@ -3,7 +3,7 @@
     python -m benchmarks.estimators [--tables california adult] [--split test | val]
 
 All train on a table's training rows and stop early on its validation rows, with three seeds under
-2,000 rows. Each fit has a process of its own, and is stored as it ends. Choose settings with
+7,000 rows. Each fit has a process of its own, and is stored as it ends. Choose settings with
 `--split val` only. Where CatBoost was not run, the score in the folder's index stands for it.
 RealMLP needs `pytabkit`. The peak memory needs Linux.
 """
@@ -23,6 +23,11 @@ from benchmarks.runs import make_parser, run_once
 
 METHODS = ("ours", "CatBoost", "HistGradientBoosting", "RealMLP")
 _REALMLP_MAX_ROWS = 100_000  # Beyond, it takes well over ten minutes on two cores.
+
+
+def seeds_for(rows: float) -> range:
+    """A small table's score moves with the seed."""
+    return range(3 if rows < 7000 else 1)
 
 
 def run(
@@ -91,7 +96,7 @@ def main(argv: list[str] | None = None) -> None:
         for method in arguments.methods:
             if method == "RealMLP" and rows > _REALMLP_MAX_ROWS:
                 continue
-            for seed in range(3 if rows < 2000 else 1):
+            for seed in seeds_for(rows):
                 key = {"table": table, "method": method, "split": arguments.split, "seed": seed}
                 job = method, arguments.data, table, arguments.split, seed, not arguments.untimed
                 run_once(arguments.output, key, run, *job)

@@ -22,7 +22,7 @@ from sklearn import metrics
 
 import keras_numembed as kne
 from benchmarks import peers
-from benchmarks.estimators import mean_score
+from benchmarks.estimators import mean_score, seeds_for
 from benchmarks.records import RESULTS, markdown_table, read_records
 from benchmarks.runs import make_parser, run_once
 
@@ -141,7 +141,7 @@ def _rows(entry: dict[str, Any]) -> float:
 
 
 def _seeds(entry: dict[str, Any]) -> range:
-    return range(3 if _rows(entry) < 2000 else 1)
+    return seeds_for(_rows(entry))
 
 
 def main(argv: list[str] | None = None) -> None:

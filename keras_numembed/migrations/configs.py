@@ -57,8 +57,8 @@ def upgrade_target_scaling(config: Mapping[str, Any]) -> Config:
 
 
 def upgrade_tabm(config: Mapping[str, Any]) -> Config:
-    """In 0.3.0, only its `layout` could hold a monotone rule, and it could not be quantized."""
-    return {"signs": None, "quantized_blocks": {}, **config}
+    """In 0.3.0, only its `layout` could hold a monotone rule. It had none of the other two."""
+    return {"signs": None, "quantized_blocks": {}, "feature_dropout": None, **config}
 
 
 def upgrade_manifest(stored: Config, parts: Mapping[str, Any]) -> Config:

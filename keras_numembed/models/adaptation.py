@@ -15,14 +15,13 @@ from keras_numembed.data.streams import check_stream_arguments
 from keras_numembed.exceptions import ColumnWarning, SettingsWarning, warn
 from keras_numembed.layers.base.binned import BinnedLayer
 from keras_numembed.layers.base.rescaling import RescalingLayer
-from keras_numembed.models import wiring
+from keras_numembed.models import starting, wiring
 from keras_numembed.models.encoding import BatchEncoder
 from keras_numembed.models.inputs import TableReading, is_dataset, schema_of
 from keras_numembed.models.outputs import has_graph
 from keras_numembed.models.target_checks import check_target
 from keras_numembed.models.tasks import decide_task
 from keras_numembed.tabular import tracing
-from keras_numembed.tabular.backbones.members import default_label_smoothing
 from keras_numembed.tabular.heads.member_mean import MemberMean
 from keras_numembed.tabular.heads.output import Output
 from keras_numembed.tabular.heads.readout import Readout
@@ -97,6 +96,8 @@ def adapt_for_training(
     outputs: Sequence[Output],
     whole: Rows | None = None,
     stale: Sequence[Any] = (),
+    *,
+    has_class_weight: bool,
 ) -> list[keras.layers.Layer]:
     """Adapts on the training rows the layers that are `stale` or not yet adapted. Returns them.
 
@@ -110,7 +111,7 @@ def adapt_for_training(
         if layer not in layers and layer in layers_to_adapt(model, only_unadapted=False):
             layers.append(layer)
     warn_about_constant_inputs(model, layers, whole or rows)
-    adapt_layers(model, layers, rows, outputs)
+    adapt_layers(model, layers, rows, outputs, has_class_weight=has_class_weight)
     return layers
 
 
@@ -128,11 +129,14 @@ def adapt_layers(
     layers: list[keras.layers.Layer],
     rows: Rows,
     outputs: Sequence[Output],
+    *,
     may_be_held_out: bool = False,
+    has_class_weight: bool = False,
 ) -> None:
     """Adapts some of a built model's layers on checked rows, and connects all of them.
 
     `may_be_held_out` says that a later `fit` could validate on some of these rows.
+    `has_class_weight` says that the loss will not see the classes at these rows' rates.
     """
     if any(layer._is_fixed for layer in _bins_behind_normalization(model, layers)):
         raise ValueError(
@@ -142,6 +146,7 @@ def adapt_layers(
             "`normalization=QuantileNormalization()`. Or leave `bin_edges` out."
         )
     untrained = [one for one in wiring.layers_of(model, TableFeatures) if not one.is_adapted]
+    is_new = bool(layers) and not any(map(tracing.is_adapted, tracing.adaptable_layers(model)))
     wiring.pass_on_rules(model, rows)
     at_ends = [layer for layer in layers if isinstance(layer, TargetLayer)]
     if not has_graph(model):
@@ -160,10 +165,11 @@ def adapt_layers(
     wiring.choose_common_deviation(model)
     wiring.follow_compiled_loss(model, outputs)
 
-    for layer in wiring.layers_of(model, TabM):
-        if layer.label_smoothing is None:
-            # The recipe sharpens its probabilities again at the end, and `fit` does not.
-            layer.label_smoothing = default_label_smoothing(len(rows)) / 4
+    starting.set_label_smoothing(model, rows)
+    starting.set_feature_dropout(model, rows, outputs)
+    if is_new and not has_class_weight:
+        linked = [replace(one, link=link) for one, link in zip(outputs, links, strict=True)]
+        starting.start_at_base_rates(model, rows, linked)
     if any(isinstance(layer, keras.layers.Normalization) for layer in layers):
         wiring.forget_compiled_functions(model)  # They hold its statistics as constants.
     if isinstance(model, TableReading) and (layers or not model.column_names):

@@ -23,17 +23,19 @@ def is_adapted(model: keras.Model) -> bool:
     return not adaptation.layers_to_adapt(model, only_unadapted=True)
 
 
-def adapt_to_rows(model: keras.Model, rows: Rows, validation_split: float) -> None:
+def adapt_to_rows(
+    model: keras.Model, rows: Rows, validation_split: float, class_weight: Any
+) -> None:
     """Adapts on all but the last rows, which Keras holds out."""
     count = math.floor(len(rows) * (1.0 - check_rate("validation_split", validation_split)))
     if not count:
         raise ValueError(
             f"validation_split={validation_split} leaves none of {len(rows)} rows to train on."
         )
-    _adapt(model, rows.take(slice(count)))
+    _adapt(model, rows.take(slice(count)), class_weight)
 
 
-def adapt_to_stream(model: keras.Model, stream: Any, steps: int | None) -> Any:
+def adapt_to_stream(model: keras.Model, stream: Any, steps: int | None, class_weight: Any) -> Any:
     """Adapts on a stream, or on its first epoch if it may not end. Returns it, still whole."""
     if is_adapted(model):
         if schema_of(model) is None:
@@ -48,15 +50,17 @@ def adapt_to_stream(model: keras.Model, stream: Any, steps: int | None) -> Any:
             f"Received: {type(stream).__name__}"
         )
     stream, copy = itertools.tee(stream) if isinstance(stream, Iterator) else (stream, stream)
-    _adapt(model, BatchEncoder(model).sample(copy, steps, verbose=0)[0])
+    _adapt(model, BatchEncoder(model).sample(copy, steps, verbose=0)[0], class_weight)
     # Keras takes a generator, but no other iterator.
     return (batch for batch in stream) if isinstance(stream, Iterator) else stream
 
 
-def _adapt(model: keras.Model, rows: Rows) -> None:
+def _adapt(model: keras.Model, rows: Rows, class_weight: Any) -> None:
     if not model.compiled:
         return  # Keras refuses the fit.
     outputs = [replace(one, task=decide_task(one)) for one in describe_outputs(model)]
-    layers = adaptation.adapt_for_training(model, rows, outputs)
+    layers = adaptation.adapt_for_training(
+        model, rows, outputs, has_class_weight=class_weight is not None
+    )
     if layers and (problem := adaptation.missing_value_problem(model, rows)):
         raise adaptation.MissingValueError(problem)

@@ -10,6 +10,7 @@ from keras_numembed.layers.base.layer import Tensor, to_float64
 from keras_numembed.models.folding import dense_term, fold, pieces_of
 from keras_numembed.models.inputs import symbolic_inputs
 from keras_numembed.models.table_model import with_other_graph
+from keras_numembed.tabular.backbones.feature_dropout import FeatureDropout
 from keras_numembed.tabular.backbones.member_scaling import MemberScaling
 from keras_numembed.tabular.backbones.monotone_dense import MonotoneDense
 from keras_numembed.tabular.statistics.relevance import RelevanceScaling
@@ -111,7 +112,7 @@ def _find_chain(model: keras.Model) -> _Chain:
         join = only_reader(flatten, keras.layers.Concatenate)
         relevance = only_reader(join, RelevanceScaling)
         members = only_reader(relevance or join or flatten, MemberScaling)
-        last = members or relevance or join or flatten
+        last = only_reader(members, FeatureDropout) or members or relevance or join or flatten
         dense = only_reader(last, keras.layers.Dense, MonotoneDense)
         if flatten and dense and (join is None or join.layer.axis in (1, -1)):
             parts = [t for t in join.inputs if t is not None] if join else flatten.outputs

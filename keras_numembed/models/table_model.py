@@ -180,7 +180,7 @@ class TableModel(MemberTraining, keras.Model, TableReading):
             if isinstance(x, Batches):
                 pass  # `train` has adapted the model, and encoded them.
             elif is_dataset(self, x, y):
-                x = fit_adaptation.adapt_to_stream(self, x, steps_per_epoch)
+                x = fit_adaptation.adapt_to_stream(self, x, steps_per_epoch, class_weight)
                 x = self._encode_stream(x, steps_per_epoch, shuffle)
             elif self._keeps_target(y) and fit_adaptation.is_adapted(self):
                 x = read_inputs(self, x).x
@@ -189,7 +189,7 @@ class TableModel(MemberTraining, keras.Model, TableReading):
                 held_out = validation_split if validation_data is None else None
                 if held_out and not self._keeps_target(y):
                     rows = rows.take(order_for_validation_split(describe_outputs(self), rows))
-                fit_adaptation.adapt_to_rows(self, rows, held_out or 0.0)
+                fit_adaptation.adapt_to_rows(self, rows, held_out or 0.0, class_weight)
                 x = rows.x
                 if not self._keeps_target(y):
                     x, y, sample_weight = self._encode_rows(rows)

@@ -13,6 +13,7 @@ from keras_numembed.layers.base.layer import Shape, Tensor, default_dtype_policy
 from keras_numembed.layers.nlinear import NLinear
 from keras_numembed.migrations.configs import upgrade_tabm
 from keras_numembed.tabular.backbones import backbone, kernel_signs, members
+from keras_numembed.tabular.backbones.feature_dropout import FeatureDropout
 from keras_numembed.tabular.backbones.monotone_dense import MonotoneDense
 from keras_numembed.tabular.backbones.pooled_dropout import PooledDropout
 from keras_numembed.tabular.features.flat_features import Layout
@@ -39,6 +40,8 @@ class TabM(OutputLayer):
         num_members: The number of members.
         hidden_dims: The width of each block.
         dropout: The dropout rate, or the least and the greatest, over which the members spread.
+            Behind `TableFeatures` it also hides whole features, as far as `adapt` finds the target
+            to be noisy.
         dropout_blocks: How many of the last blocks have dropout. None means all.
         layout: The `layout` of the `TableFeatures` right before it. None leaves it to `adapt` to
             find that layer's `monotonic_cst`, and its finest frequencies, which half of the
@@ -91,6 +94,7 @@ class TabM(OutputLayer):
         self.label_smoothing = label_smoothing
         self.signs: tuple[int, ...] | None = None
         self._stored_policies: dict[str, str] = {}
+        self._stored_feature_dropout: dict[str, Any] | None = None
         self.seed_generator = keras.random.SeedGenerator()
         self.input_spec = keras.layers.InputSpec(min_ndim=2)
 
@@ -116,6 +120,7 @@ class TabM(OutputLayer):
                 hidden_dims=self.hidden_dims,
                 dropout=self.dropout,
                 dropout_blocks=self.dropout_blocks,
+                feature_dropout=True,
             )
         options: dict[str, Any] = {"name": "head", "dtype": "float32"}
         if signs is None:
@@ -135,6 +140,14 @@ class TabM(OutputLayer):
                 layer.dtype_policy = self._stored_policies[layer.name]  # This quantizes it.
         if self.signs is not None:
             self._keep_order(self.signs)
+        if self._feature_dropout and (stored := self._stored_feature_dropout):
+            self._feature_dropout.strength = stored["strength"]
+            self._feature_dropout.feature_widths = tuple(stored["feature_widths"])
+
+    @property
+    def _feature_dropout(self) -> FeatureDropout | None:
+        first = self.blocks[0] if hasattr(self, "blocks") else None
+        return first if isinstance(first, FeatureDropout) else None
 
     def _keep_order(self, signs: Any) -> None:
         """Makes the output rise with the entries of sign 1, and fall with those of -1."""
@@ -183,7 +196,10 @@ class TabM(OutputLayer):
 
     def get_config(self) -> dict[str, Any]:
         quantized = [layer for layer in getattr(self, "blocks", ()) if layer.quantization_mode]
+        hiding = self._feature_dropout
         return super().get_config() | {
+            "feature_dropout": hiding
+            and {"strength": hiding.strength, "feature_widths": list(hiding.feature_widths)},
             "signs": to_json(self.signs),
             "quantized_blocks": {layer.name: layer.dtype_policy.name for layer in quantized},
         }
@@ -192,7 +208,9 @@ class TabM(OutputLayer):
     def from_config(cls, config: Mapping[str, Any]) -> "TabM":
         arguments = upgrade_tabm(config)
         signs, policies = arguments.pop("signs"), arguments.pop("quantized_blocks")
+        feature_dropout = arguments.pop("feature_dropout")
         layer = cls(**arguments)
+        layer._stored_feature_dropout = feature_dropout
         layer.signs, layer._stored_policies = signs and tuple(signs), policies
         return layer
 

@@ -13,6 +13,7 @@ from keras_numembed.training.metrics import find_name
 Logs = dict[str, float]
 MIN_STEPS = 256
 _WORST = 1e30  # It stands for a score of NaN.
+_WEAK_GAIN, _CLEAR_RISE = 0.2, 0.02
 
 
 class History(keras.callbacks.History):
@@ -120,6 +121,23 @@ class EarlyStopping(keras.callbacks.EarlyStopping):
 def has_diverged(logs: dict[str, float]) -> bool:
     """Tells whether an epoch's training or validation loss is NaN or infinite."""
     return not all(math.isfinite(logs.get(name, 0.0)) for name in ("loss", "val_loss"))
+
+
+class OverfitStopping(keras.callbacks.Callback):
+    """Ends a fit with weak signal once its log loss has clearly risen twice in a row.
+
+    Such a fit does not recover. One with strong signal may, since a few rows decide its loss.
+    """
+
+    def on_train_begin(self, logs: Logs | None = None) -> None:
+        self.losses: list[float] = []
+
+    def on_epoch_end(self, epoch: int, logs: Logs) -> None:
+        self.losses.append(logs["val_loss"])
+        best, last_two = min(self.losses), self.losses[-2:]
+        is_weak = best > self.losses[0] * (1 - _WEAK_GAIN)
+        if is_weak and best * (1 + _CLEAR_RISE) < last_two[0] < last_two[-1]:
+            self.model.stop_training = True
 
 
 class EpochProgress(keras.callbacks.Callback):

@@ -13,7 +13,13 @@ from keras_numembed.models import adaptation, wiring
 from keras_numembed.tabular.tracing import unchanged_on_error
 from keras_numembed.training import calibration, outcome
 from keras_numembed.training.baseline import outputs_that_learned_nothing
-from keras_numembed.training.callbacks import Deadline, EarlyStopping, History, ValidationRows
+from keras_numembed.training.callbacks import (
+    Deadline,
+    EarlyStopping,
+    History,
+    OverfitStopping,
+    ValidationRows,
+)
 from keras_numembed.training.compile_plan import CompilePlan
 from keras_numembed.training.compiling import compile_model, with_compiled_choices
 from keras_numembed.training.loop import build_before_fit, run_epochs
@@ -48,7 +54,7 @@ def fit(split: Split, settings: Settings, deadline: float, stale: Sequence[Any] 
 
     # Adapt and compile.
     with unchanged_on_error(model):
-        refit = Refit(_adapt(plan, training, validation, split.whole, stale))
+        refit = Refit(_adapt(plan, training, validation, split.whole, stale, settings))
         batches = training.training_batches(plan, settings, factors)
         compile_model(model, plan, training.rows, settings, len(batches))
     calibration.bound_members(plan, training.rows)
@@ -59,6 +65,8 @@ def fit(split: Split, settings: Settings, deadline: float, stale: Sequence[Any] 
         *(settings.callbacks or ()),
         *([refit] if split.whole else []),
     ]
+    if settings.stops_on_overfit and _is_log_loss(plan, stopping.monitor):
+        callbacks.append(OverfitStopping())
     clock = Deadline(first_deadline)
     if deadline < math.inf:
         callbacks.append(clock)
@@ -111,11 +119,13 @@ def _early_stopping(
         names = ["loss", *(metric.name for metric in plan.metrics(None)[0])]
         check_choice("monitor", monitor, (*names, *(f"val_{name}" for name in names)))
     mode = direction_of(monitor, settings.mode, plan.metrics(settings.metrics))
-    has_log_loss = all(one.has_classes and one.loss is None for one in plan.outputs)
-    is_likelihood = has_log_loss and monitor == "val_loss"
-    needs_evidence = is_likelihood and len(validation) < _FEW_ROWS
+    needs_evidence = _is_log_loss(plan, monitor) and len(validation) < _FEW_ROWS
     margin = settings.min_evidence / len(validation) if needs_evidence else 0.0
     return EarlyStopping(monitor, mode, settings.patience, margin)
+
+
+def _is_log_loss(plan: CompilePlan, monitor: str) -> bool:
+    return monitor == "val_loss" and all(o.has_classes and o.loss is None for o in plan.outputs)
 
 
 def _adapt(
@@ -124,10 +134,18 @@ def _adapt(
     validation: RowSource | None,
     whole: RowSource | None,
     stale: Sequence[Any],
+    settings: Settings,
 ) -> list[keras.layers.Layer]:
     """Adapts the layers that are not yet adapted, and returns them."""
     model, all_rows = training.encoder.model, (whole or training).rows
-    layers = adaptation.adapt_for_training(model, training.rows, plan.outputs, all_rows, stale)
+    layers = adaptation.adapt_for_training(
+        model,
+        training.rows,
+        plan.outputs,
+        all_rows,
+        stale,
+        has_class_weight=settings.class_weight is not None,
+    )
     for source in filter(None, (training, validation)):
         if message := adaptation.missing_value_problem(model, source.rows):
             raise adaptation.MissingValueError(message)

@@ -45,6 +45,7 @@ TABM: dict[str, Any] = {
     "num_blocks": 3,
     "dropout": (0.0, 0.3),
     "dropout_blocks": 1,
+    "feature_dropout": True,
     "blend": True,
     "target_link": "auto",
 }
@@ -215,6 +216,7 @@ class Recipe:
             patience=max(epochs // 3, 1),
             monitor="val_loss",
             min_evidence=_MIN_EVIDENCE,
+            stops_on_overfit="patience" not in given,
             label_smoothing=default_label_smoothing(rows),
         )
         return fit(split, replace(settings, **given), deadline)

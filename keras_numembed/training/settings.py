@@ -46,6 +46,8 @@ class Settings:
     # What the recipe adds.
     min_evidence: float = 0.0
     """Minimum gain in log-likelihood over the first epoch, for under 40 validation rows."""
+    stops_on_overfit: bool = False
+    """Whether `OverfitStopping` may end a fit before the patience is used up."""
     label_smoothing: float = 0.0
     """For the members of a `build_tabm` classifier."""
 

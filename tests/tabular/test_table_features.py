@@ -209,8 +209,8 @@ def test_a_cross_is_never_too_large_to_look_up_exactly():
 
 def test_on_a_wide_table_each_number_counts_by_what_it_says_of_the_target():
     rng = np.random.default_rng(0)
-    frame = pd.DataFrame(rng.normal(size=(500, 60))).add_prefix("x")
-    y = 2 * frame.x3 + np.abs(frame.x40) * 2 + rng.normal(size=500)
+    frame = pd.DataFrame(rng.normal(size=(512, 60))).add_prefix("x")
+    y = 2 * frame.x3 + np.abs(frame.x40) * 2 + rng.normal(size=512)
     layer = kne.TableFeatures(kne.Schema.infer(frame, y))
     layer.adapt(frame, y)
     scaling = layer.graph.get_layer("relevance")
@@ -222,8 +222,8 @@ def test_on_a_wide_table_each_number_counts_by_what_it_says_of_the_target():
         means = y.groupby(pd.qcut(column, 8), observed=True).transform("mean")
         return max(((means - y.mean()) ** 2).sum() / y.var(ddof=0) - 7, 0)
 
-    strengths = frame.apply(beyond_chance) + 3
-    np.testing.assert_allclose(linear, np.sqrt(strengths / strengths.mean()), atol=0.1)
+    strengths = (frame.apply(beyond_chance) + 3).clip(upper=30 * 7)
+    np.testing.assert_allclose(linear, np.sqrt(strengths / strengths.mean()), atol=1e-3)
     assert list(np.argsort(-linear)[:2]) == [3, 40]
 
 

@@ -34,6 +34,7 @@ def build_tabm(
     monotonic_cst: Any = None,
     target_link: str = "identity",
     relevance: bool = False,
+    feature_dropout: bool = False,
 ) -> keras.Model:
     """Builds an uncompiled TabM: many MLPs that share nearly all their weights.
 
@@ -55,6 +56,8 @@ def build_tabm(
         target_link: The `link` of `TargetScaling`. `"auto"` suits long-tailed targets too.
         relevance: Whether to scale each number by how well it alone predicts y. It applies with
             `linear_term`, to a schema of 50 numbers or more and up to 20,000 rows.
+        feature_dropout: Whether `dropout` also hides whole features, as far as `adapt` finds the
+            target to be noisy. It needs a schema.
 
     Example:
         >>> embedding = kne.NumericalEmbedding("Q-L", residual=True)  # Its authors' default.
@@ -80,6 +83,7 @@ def build_tabm(
         hidden_dims=hidden_dims,
         dropout=dropout,
         dropout_blocks=dropout_blocks,
+        feature_dropout=bool(feature_dropout),
         variant=variant,
     )
     for layer in layers:

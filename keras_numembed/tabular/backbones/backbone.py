@@ -9,6 +9,7 @@ import numpy as np
 
 from keras_numembed.arguments import check_int, check_rate
 from keras_numembed.layers.base.layer import dense
+from keras_numembed.tabular.backbones.feature_dropout import FeatureDropout
 from keras_numembed.tabular.backbones.member_dense import MemberDense
 from keras_numembed.tabular.backbones.member_scaling import MemberScaling
 from keras_numembed.tabular.backbones.monotone_dense import MonotoneDense
@@ -60,6 +61,7 @@ def member_layers(
     hidden_dims: Sequence[int],
     dropout: Any,
     dropout_blocks: int | None,
+    feature_dropout: bool,
     variant: str = "mini",
 ) -> tuple[list[keras.layers.Layer], Signs]:
     """Returns TabM's layers up to its heads, in order, and the signs of the last one's output."""
@@ -82,6 +84,9 @@ def member_layers(
         name="members",
     )
     layers, fan_in = [scaling], sum(layout.feature_widths)
+    if feature_dropout and np.any(rates) and without_dropout < len(hidden_dims):
+        widths = layout.feature_widths
+        layers.append(FeatureDropout(rates, feature_widths=widths, name="feature_dropout"))
     for number, units in enumerate(hidden_dims, 1):
         name = f"dense_{number}"
         if variant == "mini":

@@ -27,22 +27,29 @@ class PooledDropout(BaseLayer):
         (..., width), or with several rates (rows, members, width), unchanged.
     """
 
+    _seed: int | None = None
+
     def __init__(self, rate: Any, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.rate = (
             [check_rate("rate", one) for one in rate] if np.ndim(rate) else check_rate("rate", rate)
         )
-        self.seed_generator = keras.random.SeedGenerator()
+        self.seed_generator = keras.random.SeedGenerator(self._seed)
 
     def call(self, inputs: Tensor, training: bool = False) -> Tensor:
         if not training:
             return inputs
-        seed = self.seed_generator
+        return self._drop(inputs, self.rate, self._draw_pool(inputs.shape[-1]))
+
+    def _draw_pool(self, width: int) -> Tensor:
+        return keras.random.uniform((_POOL_SIZE, width), dtype="float32", seed=self.seed_generator)
+
+    def _drop(self, inputs: Tensor, rate: Any, draws: Tensor) -> Tensor:
         # Each member's rate has its own part of the pool, from the same draws.
-        rates = np.reshape(self.rate, (-1, 1, 1)).astype("float32")
-        draws = keras.random.uniform((_POOL_SIZE, inputs.shape[-1]), dtype="float32", seed=seed)
+        rates = np.reshape(rate, (-1, 1, 1)).astype("float32")
         pool = ops.divide(ops.cast(ops.greater_equal(draws, rates), "float32"), 1 - rates)
         pool = ops.cast(ops.reshape(pool, (-1, inputs.shape[-1])), inputs.dtype)
+        seed = self.seed_generator
         picks = keras.random.uniform(ops.shape(inputs)[:-1], dtype="float32", seed=seed)
         starts = np.arange(len(rates), dtype="int32") * _POOL_SIZE
         return inputs * ops.take(

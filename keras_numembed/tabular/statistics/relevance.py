@@ -14,6 +14,7 @@ from keras_numembed.tabular.statistics.level_means import summarize_target
 _BINS = 8
 _MAX_TARGETS = 32
 _FLOOR = 3.0  # About what chance explains. A number that acts only with others keeps this much.
+_CAP_PER_CUT = 30.0  # Else a few common words of a table of counts would drown the rare ones.
 
 
 @register
@@ -54,8 +55,7 @@ class RelevanceScaling(RescalingLayer):
         targets = summarize_target(rows, task, _MAX_TARGETS)
         targets = targets[:, targets.any(axis=0)]
         weight = np.ones(len(rows)) if rows.weight is None else rows.weight
-        explained = [_beyond_chance(column, targets, weight) for column in rows.x.T]
-        strengths = np.maximum(explained, 0) + _FLOOR
+        strengths = np.array([_strength(column, targets, weight) for column in rows.x.T])
         factors = np.append(np.sqrt(strengths / strengths.mean()), 1.0)
         return [factors[list(self.owners)]]
 
@@ -63,9 +63,10 @@ class RelevanceScaling(RescalingLayer):
         return x * self.factors
 
 
-def _beyond_chance(x: np.ndarray, targets: np.ndarray, weight: np.ndarray) -> float:
-    """Returns the chi-squared statistic of the targets' means in quantile bins, less its mean."""
+def _strength(x: np.ndarray, targets: np.ndarray, weight: np.ndarray) -> float:
+    """Returns about the chi-squared statistic of the targets' means in quantile bins."""
     bins = np.unique((rankdata(x) - 0.5) * _BINS // len(x), return_inverse=True)[1]
     squares = np.bincount(bins, weight**2) + 1e-12
     found = sum(np.sum(np.bincount(bins, weight * one) ** 2 / squares) for one in targets.T)
-    return found / max(targets.shape[1], 1) - bins.max()
+    beyond_chance = found / max(targets.shape[1], 1) - bins.max()
+    return min(max(beyond_chance, 0) + _FLOOR, _CAP_PER_CUT * max(bins.max(), 1))
