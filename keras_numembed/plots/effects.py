@@ -9,12 +9,13 @@ from keras_numembed.arguments import check_selection
 from keras_numembed.data.rows import Rows
 from keras_numembed.models.explaining.predictor import SEVERAL_VALUES, Predictor
 from keras_numembed.plots import canvas
-from keras_numembed.plots.labels import show_cell, write, write_ticks
+from keras_numembed.plots.labels import shorten, show_cell, write, write_ticks
 
 _ROWS = 200
 _POINTS = 49
 _MAX_LEVELS = 15
 _MAX_OUTPUTS = 10
+_MAX_WRAPPED_LEVELS, _LABEL_WIDTH = 5, 28
 
 
 def plot_effect(source: Any, x: Any, column: Any, *, output: Any = None, ax: Any = None) -> Any:
@@ -96,7 +97,10 @@ def _draw_levels(panel: Any, shown: pd.Series, means: np.ndarray, labels: list[s
     for own, label in zip(means[order].T, labels, strict=True):
         panel.plot(own, places, "o", label=f" {label}")
     panel.grid(axis="y", alpha=0.3)
-    write_ticks(panel.yaxis, list(map(show_cell, shown.iloc[order].tolist())), 24)
+    cells = list(map(show_cell, shown.iloc[order].tolist()))
+    if len(cells) > _MAX_WRAPPED_LEVELS:  # Labels of two lines would overlap.
+        cells = [shorten(cell, _LABEL_WIDTH) for cell in cells]
+    write_ticks(panel.yaxis, cells, _LABEL_WIDTH)
     panel.set_ylim(-0.5, len(places) - 0.5)
     panel.locator_params(axis="x", nbins=5)
 

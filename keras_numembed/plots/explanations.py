@@ -87,9 +87,7 @@ def plot_explanation(
     if found.threshold is not None:
         label = f"threshold: {found.threshold:.1%}"
         panel.axvline(logit(found.threshold), c="C1", ls="--", lw=0.8, zorder=0, label=label)
-    panel.legend(
-        loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False, fontsize="small"
-    )
+    panel.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2, frameon=False, fontsize="small")
     panel.use_sticky_edges = False
     _finish(panel, labels, str(subject))
     return panel

@@ -43,6 +43,12 @@ def write_ticks(axis: Any, contents: Sequence[Any], width: int = 36) -> None:
     axis.set_ticklabels([text.get_text() for text in texts])
 
 
+def shorten(content: str, width: int) -> str:
+    """Cuts text to one line, in the middle: long names often differ only at their ends."""
+    content, end = " ".join(content.split()), width // 3
+    return content if len(content) <= width else f"{content[: width - end - 1]}…{content[-end:]}"
+
+
 def show_number(value: float, digits: int = 3) -> str:
     """Formats a number without an exponent, unless it is extreme."""
     return f"{value:,.0f}" if 10**digits <= abs(value) < 1e12 else f"{value:.{digits}g}"

@@ -1,5 +1,6 @@
 """Free text goes wherever a schema does."""
 
+import itertools
 import runpy
 
 import keras
@@ -47,7 +48,11 @@ def test_an_estimator_explains_the_column_as_one():
     assert classifier.score(NEW, NEW_Y) > 0.8 and classifier.feature_importances_[0] > 0.7
     found = kne.explain(classifier, NEW[1:4])
     assert found.feature_names == ["review", "price"] and found.data[0, 0] == NEW.review[1]
-    assert kne.plots.plot_effect(classifier, NEW, "review").get_ylabel() == "review"
+    panel = kne.plots.plot_effect(classifier, NEW, "review")
+    assert panel.get_ylabel() == "review"
+    panel.figure.draw_without_rendering()
+    boxes = [label.get_window_extent() for label in panel.get_yticklabels()]
+    assert not any(low.overlaps(high) for low, high in itertools.pairwise(boxes))
 
 
 def test_a_search_on_text_resumes(tmp_path):
