@@ -112,12 +112,13 @@ def test_a_seed_repeats_a_fit_and_global_state_is_left_alone(capsys):
         estimator = kne.NumEmbedRegressor(**options).fit(*table())
         predictions = estimator.predict(table()[0])
         assert global_state() == expected
+        epochs = len(estimator.history_["val_loss"])  # An unseeded fit may stop after any.
+        assert f"{epochs}/{epochs}" in capsys.readouterr().out
         return estimator.seed_, predictions
 
     seed, first = fit(None, 1)
     np.testing.assert_allclose(fit(seed, 2)[1], first, atol=1e-6)
     assert not np.allclose(fit(None, 1)[1], first, atol=1e-3)
-    assert "4/4" in capsys.readouterr().out
 
 
 @pytest.mark.filterwarnings("ignore:Columns", "ignore:The validation")
