@@ -57,7 +57,7 @@ def upgrade_target_scaling(config: Mapping[str, Any]) -> Config:
 
 
 def upgrade_tabm(config: Mapping[str, Any]) -> Config:
-    """In 0.3.0, only its `layout` could hold a monotone rule. It had none of the other two."""
+    """0.3.0 kept monotone rules in `layout` alone, and had no quantizing or feature dropout."""
     return {"signs": None, "quantized_blocks": {}, "feature_dropout": None, **config}
 
 

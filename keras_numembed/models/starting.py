@@ -36,13 +36,20 @@ def set_feature_dropout(model: keras.Model, rows: Rows, outputs: Sequence[Output
         return
     targets = [replace(rows.for_output(index), x=table) for index in range(len(outputs))]
     strength = min(map(feature_dropout_strength, targets, (one.task for one in outputs)))
-    heads = wiring.layers_of(model, TabM)
-    informed = wiring.heads_behind_features(model, rows) if strength and heads else []
-    uninformed = [head._feature_dropout for head in heads if head not in informed]
     for layer in layers:
-        layer.strength = 0.0 if layer in uninformed else strength
-    if strength:
-        wiring.forget_compiled_functions(model)
+        layer.strength = strength
+    if not strength:
+        return
+    heads = wiring.layers_of(model, TabM)
+    widths = wiring.feature_widths_at_heads(model, rows) if heads else {}
+    for head in heads:
+        if (dropout := head._feature_dropout) is None:
+            continue
+        if head in widths:
+            dropout.feature_widths = widths[head]
+        elif dropout in layers:  # Other layers have mixed the features.
+            dropout.strength = 0.0
+    wiring.forget_compiled_functions(model)
 
 
 def start_at_base_rates(model: keras.Model, rows: Rows, outputs: Sequence[Output]) -> None:
@@ -63,12 +70,12 @@ def _head_of(model: keras.Model, output: Output, outputs: Sequence[Output]) -> A
     if isinstance(output.members, MemberBlend):
         name = output.members.name.removesuffix("mean") + "head"
         return next((layer for layer in model.layers if layer.name == name), None)
-    link = output.link or "linear"
-    alike = [one for one in outputs if (one.link or "linear", one.units) == (link, output.units)]
+    kind = output.link, output.units
+    alike = [one for one in outputs if (one.link, one.units) == kind]
     heads = [
         layer.blocks[-1]
         for layer in wiring.layers_of(model, TabM)
-        if layer.built and (link_of(layer.activation), layer.units) == (link, output.units)
+        if layer.built and (link_of(layer.activation), layer.units) == kind
     ]
     return heads[0] if len(heads) == len(alike) == 1 else None
 

@@ -113,19 +113,19 @@ def hide_fine_frequencies(model: keras.Model, rows: Rows, untrained: list[TableF
                 head.member_scaling.hide(np.flatnonzero(own))
 
 
-def heads_behind_features(model: keras.Model, rows: Rows) -> list[TabM]:
-    """Returns each `TabM` that takes just a `TableFeatures`' vector, and shows it the features."""
+def feature_widths_at_heads(model: keras.Model, rows: Rows) -> dict[TabM, tuple[int, ...]]:
+    """Returns each feature's width, for each `TabM` that takes just a `TableFeatures`' vector."""
     marks = {}
     for layer in layers_of(model, TableFeatures):
         widths = layer._layout.feature_widths
-        marks[layer] = np.resize([1, -1], len(widths)).repeat(widths)
-    heads = []
-    for head, own in _marks_at_heads(model, rows, marks).items() if marks else ():
-        if head._feature_dropout and own.all():
-            ends = np.flatnonzero(np.diff(own, append=0)) + 1
-            head._feature_dropout.feature_widths = tuple(np.diff(ends, prepend=0).tolist())
-            heads.append(head)
-    return heads
+        marks[layer] = np.resize([1, -1], len(widths)).repeat(widths)  # Neighbours differ.
+    if not marks:
+        return {}
+    return {
+        head: tuple(len(list(run)) for _, run in itertools.groupby(own))
+        for head, own in _marks_at_heads(model, rows, marks).items()
+        if own.all()
+    }
 
 
 def pass_on_rules(model: keras.Model, rows: Rows) -> None:
