@@ -4,7 +4,8 @@
 
 Each of three seeds splits a table's rows anew, leaving out its test rows: up to 1,500 to train on,
 a quarter as many to stop and calibrate on, and the rest to score. A table such as "concrete+junk"
-is a real one that has been made harder, in one of the ways of `HARDER`.
+is a real one that has been made harder, in one of the ways of `HARDER`. With "+beyond", the scored
+rows lie beyond all others along the number that y follows most.
 """
 
 import warnings
@@ -28,6 +29,7 @@ from keras_numembed.training import muon, recipe
 Pair = tuple[pd.DataFrame, np.ndarray]
 GENERAL = ("concrete", "saratoga", "california", "vehicle", "hmeq")
 WEAK = ("credit_g", "saratoga", "hmeq", "churn+rare", "california+noise")
+BEYOND = ("saratoga+beyond", "concrete+beyond", "diamonds+beyond", "king_county+beyond")
 SEEDS = range(3)
 _MAX_TRAINING_ROWS = 1500
 
@@ -62,8 +64,10 @@ class Change(NamedTuple):
 
 CHANGES = {
     "one member": Change({"num_members": 1}),
-    "AdamW for Muon": Change(patch=(muon, "_MIN_SIDE", np.inf)),
-    "no calibration": Change({"blend": False}, tables=("vehicle", "hmeq", "credit_g")),
+    "AdamW for Muon": Change(patch=(muon, "MIN_SIDE", np.inf)),
+    "no calibration": Change(
+        {"blend": False}, tables=("vehicle", "hmeq", "credit_g", "cnae9", "letter", "gesture")
+    ),
     "no label smoothing": Change(
         patch=(recipe, "default_label_smoothing", lambda _: 0), tables=("vehicle", "measurements")
     ),
@@ -75,6 +79,7 @@ CHANGES = {
     ),
     "no gate on high frequencies": Change(patch=(detail_gate, "_SHRINK", 1.0), tables=WEAK),
     "no linear term": Change({"linear_term": False}, tables=("saratoga", "concrete", "house")),
+    "no linear term, beyond the training rows": Change({"linear_term": False}, tables=BEYOND),
     "no relevance": Change({"relevance": False}, tables=("concrete+junk", "hmeq+junk", "cnae9")),
 }
 TABLES = tuple(dict.fromkeys(table for change in CHANGES.values() for table in change.tables))
@@ -87,7 +92,19 @@ def load(folder: Path, table: str, rng: np.random.Generator) -> hard_tables.Tabl
     name, _, way = table.partition("+")
     data = kne.datasets.load(name, folder, as_frame=True)
     x, y = (pd.concat(parts, ignore_index=True) for parts in zip(data.train, data.val, strict=True))
-    return data.task, *(HARDER[way](x, y.to_numpy(), rng) if way else (x, y.to_numpy()))
+    return data.task, *(HARDER[way](x, y.to_numpy(), rng) if way in HARDER else (x, y.to_numpy()))
+
+
+def split(
+    x: pd.DataFrame, y: np.ndarray, rng: np.random.Generator, is_beyond: bool
+) -> list[np.ndarray]:
+    """Returns the numbers of the training, the validation and the scored rows."""
+    size, order = min(int(len(y) * 0.6), _MAX_TRAINING_ROWS), rng.permutation(len(y))
+    if not is_beyond:
+        return np.split(order, [size, size + size // 4])
+    leading = x[x.select_dtypes("number").corrwith(pd.Series(y)).abs().idxmax()]
+    is_scored = (leading > leading.quantile(0.9)).to_numpy()[order]
+    return [*np.split(order[~is_scored], [size, size + size // 4])[:2], order[is_scored]]
 
 
 def run(folder: Path, table: str, name: str, seed: int) -> dict[str, float]:
@@ -95,8 +112,7 @@ def run(folder: Path, table: str, name: str, seed: int) -> dict[str, float]:
     warnings.simplefilter("ignore", UserWarning)
     rng, change = np.random.default_rng([1, seed]), CHANGES.get(name, Change())
     task, x, y = load(folder, table, rng)
-    size = min(int(len(y) * 0.6), _MAX_TRAINING_ROWS)
-    parts = np.split(rng.permutation(len(y)), [size, size + size // 4])
+    parts = split(x, y, rng, table.endswith("+beyond"))
     train, validation, scored = ((x.iloc[rows], y[rows]) for rows in parts)
     if change.patch:
         mock.patch.object(*change.patch).start()
