@@ -20,6 +20,7 @@ import numpy as np
 
 import keras_numembed as kne
 from benchmarks.records import environment
+from keras_numembed.training.devices import device_name
 
 # Relative to each output's largest value. A GPU's matrix products keep 10 bits (TF32) by default.
 TOLERANCE = 5e-3
@@ -32,12 +33,6 @@ EMBEDDINGS = {
     "one-blob": {"kind": "Q", "encoding": "one-blob"},
     **{kind: {"kind": kind} for kind in ("AutoDis", "DICE", "Fourier", "PBLD")},
 }
-
-
-def device_name() -> str:
-    """Returns where a new tensor lands."""
-    tensor = keras.ops.ones((1,)) + 1
-    return str(tensor.devices() if keras.backend.backend() == "jax" else tensor.device)
 
 
 def predict_and_step(folder: Path) -> dict[str, np.ndarray]:

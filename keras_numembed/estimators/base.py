@@ -27,9 +27,12 @@ from keras_numembed.estimators.raw_rows import RawRows
 from keras_numembed.estimators.scoring import MONITOR, Scoring, read_scoring
 from keras_numembed.estimators.target_decoder import TargetDecoder
 from keras_numembed.migrations.estimators import upgrade_pickle
+from keras_numembed.models.ensembling import members_of
 from keras_numembed.models.explaining.explanation import feature_importances
 from keras_numembed.models.table_model import TableModel
 from keras_numembed.training.callbacks import deadline_after, seconds_until
+from keras_numembed.training.pack.members import as_arguments
+from keras_numembed.training.pack.preset import has_pack
 from keras_numembed.training.randomness import borrowed_randomness, draw_seed
 from keras_numembed.training.recipe import Recipe
 from keras_numembed.training.splitting import VALIDATION_FRACTION
@@ -61,6 +64,9 @@ class NumEmbedEstimator(BaseEstimator):
     random_state: Any = None
     verbose: int = 1
     refit: bool = False
+    sigma: float | None = Recipe.sigma
+    fine_sigma: float | None = Recipe.fine_sigma
+    piecewise_scale: float = Recipe.piecewise_scale
 
     # As for `GroupKFold`, scikit-learn routes `groups` here without being asked to.
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
@@ -161,6 +167,13 @@ class NumEmbedEstimator(BaseEstimator):
         if not self.schema_.summaries:  # scikit-learn's tools ask with `hasattr`.
             raise AttributeError("Its schema has no typical values: use `explain`, or fit again.")
         return self._importances.copy()
+
+    @property
+    def best_params_(self) -> dict[str, Any]:
+        check_is_fitted(self)
+        if not has_pack(self.table_model_):
+            raise AttributeError("Only a fit with preset='pack' has `best_params_`.")
+        return as_arguments(self.table_model_)
 
     def embed(self, X: Any) -> np.ndarray:
         """Returns one vector a row, for neighbours and clustering.
@@ -304,10 +317,12 @@ class NumEmbedEstimator(BaseEstimator):
     @functools.cached_property
     def _embedder(self) -> TableModel:
         # Later layers keep little but the prediction, and find worse neighbours.
-        layers = {layer.name: layer for layer in self.table_model_.layers}
+        model = self.table_model_
+        model = members_of(model)[0] if has_pack(model) else model
+        layers = {layer.name: layer for layer in model.layers}
         hidden = layers["dense_1"].output if "dense_1" in layers else layers["head"].input
         vectors = keras.ops.mean(hidden, axis=1) if len(hidden.shape) == 3 else hidden
-        return TableModel(self.table_model_.input, vectors, schema=self.schema_)
+        return TableModel(model.input, vectors, schema=self.schema_)
 
 
 def _uncompiled(model: TableModel) -> TableModel:

@@ -22,6 +22,7 @@ class NumEmbedRegressor(RegressorMixin, NumEmbedEstimator):
         loss, tweedie_power, monotonic_cst: As in `build_mlp`.
         backbone, embedding, backbone_options, preset: As in `Recipe`.
         learning_rate, weight_decay, batch_size, max_steps, time_limit, refit: As in `Recipe`.
+        sigma, fine_sigma, piecewise_scale: Likewise.
         scoring: What picks the best epoch on the validation rows: `"loss"`, or a scikit-learn
             scorer or its name.
         validation_fraction: The share of the rows that judges a fit with no validation rows, up
@@ -37,7 +38,8 @@ class NumEmbedRegressor(RegressorMixin, NumEmbedEstimator):
         model_, encoder_, target_: The same graph, which takes `encoder_.transform(X)`: `encoder_`
             is the schema. `target_.decode` turns its outputs into predictions.
         feature_importances_: What `feature_importances` gives. It is worked out on first use.
-        history_: Each epoch's losses and scores.
+        history_: Each epoch's losses and scores. With a pack, those of its default model.
+        best_params_: With `preset="pack"`, the best member's settings, as an estimator's arguments.
         seed_: The `random_state` that repeats this fit.
         n_features_in_, feature_names_in_: As in scikit-learn.
 

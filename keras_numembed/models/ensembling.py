@@ -1,6 +1,6 @@
 """Averaging models."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import keras
@@ -40,6 +40,12 @@ def ensemble(models: Iterable[keras.Model]) -> keras.Model:
             )
         if _encoding(model) != _encoding(first):
             raise ValueError(f"`models` must agree in their schema. Model {index} has another.")
+    return average_of(members, keras.layers.Average)
+
+
+def average_of(members: Sequence[keras.Model], average: type[keras.layers.Average]) -> keras.Model:
+    """Returns the ensemble of models that are known to agree."""
+    first = members[0]
     copies = [
         keras.Input(batch_shape=tensor.shape, dtype=tensor.dtype, name=name)
         for name, tensor in named_inputs(first).items()
@@ -60,7 +66,7 @@ def ensemble(models: Iterable[keras.Model]) -> keras.Model:
             for output, x in zip(outputs, keras.tree.flatten(member(inputs)), strict=True)
         ]
     means = [
-        keras.layers.Average(name=_mean_name(output, index), dtype="float32")(
+        average(name=_mean_name(output, index), dtype="float32")(
             [predictions[id(model)][index] for model in members]
         )
         for index, output in enumerate(outputs)
@@ -69,6 +75,16 @@ def ensemble(models: Iterable[keras.Model]) -> keras.Model:
     return with_other_graph(
         first, inputs, tuple(means) if is_tuple else pack(outputs, means), "ensemble"
     )
+
+
+def members_of(model: keras.Model) -> list[keras.Model]:
+    """Returns the models that an ensemble averages. They share its layers."""
+    outputs = describe_outputs(model)
+    return [
+        with_other_graph(model, layer.input, pack(outputs, layer.outputs), layer.name)
+        for layer in model.layers
+        if isinstance(layer, keras.Model)
+    ]
 
 
 def _mean_name(output: Output, index: int) -> str:

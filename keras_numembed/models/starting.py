@@ -12,6 +12,7 @@ from keras_numembed.models import wiring
 from keras_numembed.models.inputs import schema_of
 from keras_numembed.tabular.backbones.feature_dropout import FeatureDropout
 from keras_numembed.tabular.backbones.members import default_label_smoothing
+from keras_numembed.tabular.backbones.packed_mlp import PackedMLP
 from keras_numembed.tabular.heads.member_blend import MemberBlend
 from keras_numembed.tabular.heads.output import Output, link_of
 from keras_numembed.tabular.statistics.noise import feature_dropout_strength
@@ -29,7 +30,8 @@ def set_label_smoothing(model: keras.Model, rows: Rows) -> None:
 
 def set_feature_dropout(model: keras.Model, rows: Rows, outputs: Sequence[Output]) -> None:
     """Sets it once, if a table is the model's only input."""
-    layers = [one for one in wiring.layers_of(model, FeatureDropout) if one.strength is None]
+    dropouts = wiring.layers_of(model, FeatureDropout | PackedMLP)
+    layers = [one for one in dropouts if one.strength is None]
     table, *others = flatten(rows.x)
     has_table = schema_of(model) or wiring.layers_of(model, TableFeatures)
     if not layers or not has_table or others or table.ndim != 2 or any(y is None for y in rows.y):

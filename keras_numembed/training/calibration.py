@@ -1,19 +1,23 @@
 """What is fitted to the validation rows after the last step: members' shares, and quantiles."""
 
-from typing import Any
+import contextlib
+from collections.abc import Iterator
 
 import keras
 import numpy as np
 from scipy.optimize import minimize
 
-from keras_numembed.backends import as_one_graph
+from keras_numembed.backends import copy_to_numpy
 from keras_numembed.data.rows import Rows
 from keras_numembed.models.batches import Batches
 from keras_numembed.models.encoding import encode_target
 from keras_numembed.tabular.heads.member_blend import MemberBlend
+from keras_numembed.tabular.heads.output import Output
 from keras_numembed.tabular.tracing import values_reaching
 from keras_numembed.training.callbacks import EarlyStopping
 from keras_numembed.training.compile_plan import CompilePlan, make_loss
+from keras_numembed.training.row_losses import mean_losses
+from keras_numembed.training.splitting import Split
 
 _MAX_VALUES = 2_000_000
 # Normal priors on the logarithms, of deviation 1 and 1/4. Softening is safe, and gets the wider.
@@ -21,15 +25,19 @@ _WIDE_PRIOR, _SHARPENING_PRIOR = 0.5, 8.0
 _NUDGE = 0.01  # The loss is float32.
 
 
-def weights_of(plan: CompilePlan) -> list[keras.Variable]:
-    """Returns the calibration that carries over to a refit. The members' shares do not."""
+@contextlib.contextmanager
+def kept(plan: CompilePlan) -> Iterator[None]:
+    """Carries the calibration over a refit in this block. The members' shares do not carry over."""
     weights = []
     for output in plan.outputs:
         if isinstance(output.members, MemberBlend):
             weights.append(output.members.log_sharpness)
         if output.readout is not None and output.has_quantiles:
             weights.append(output.readout.calibration)
-    return weights
+    values = list(map(copy_to_numpy, weights))
+    yield
+    for weight, value in zip(weights, values, strict=True):
+        weight.assign(value)
 
 
 def bound_members(plan: CompilePlan, training: Rows) -> None:
@@ -67,8 +75,7 @@ def blend_members(model: keras.Model, plan: CompilePlan, validation: Rows) -> No
         values = len(validation) * layer.log_shares.shape[0] * output.units
         rows = validation.for_output(index).take(slice(None, None, values // _MAX_VALUES + 1))
         members = keras.ops.convert_to_numpy(layer.bound(values_reaching(model, rows.x, layer)))
-        loss = make_loss(output, rows, is_alone=False)
-        shares, sharpness = _fit(layer, members, encode_target(output, rows.y), rows.weight, loss)
+        shares, sharpness = fit_blend(output, members, rows)
         layer.log_shares.assign(shares)
         layer.log_sharpness.assign(sharpness)
 
@@ -82,44 +89,38 @@ def calibrate_quantiles(model: keras.Model, plan: CompilePlan, validation: Rows)
             readout.calibrate(quantiles, readout.encode(rows.y), rows.weight)
 
 
-def narrow_quantiles(plan: CompilePlan, growth: float) -> None:
-    """Allows for a refit on `growth` times the rows, whose errors are smaller than those validated.
+def narrow_quantiles(plan: CompilePlan, split: Split) -> None:
+    """Allows for a refit on more rows, whose errors are smaller than those validated.
 
     They fall about as the cube root of the rows. Without this, 90% intervals would cover 92%.
+    New groups and later rows may differ from all rows so far, so they keep the margin.
     """
+    if not split.is_held_out or split.training.rows.groups is not None:
+        return
     for output in plan.outputs:
         if output.has_quantiles and output.readout:
-            output.readout.narrow(growth ** (-1 / 3))
+            output.readout.narrow(split.growth ** (-1 / 3))
 
 
-def _fit(
-    layer: MemberBlend, members: np.ndarray, y: np.ndarray, weight: Any, loss: Any
-) -> list[np.ndarray]:
-    """Returns the weights of greatest posterior probability. Few rows move them little."""
-    loss = keras.losses.get(loss)
-    by_row = as_one_graph(lambda pair: getattr(loss, "call", loss)(*pair))
+def fit_blend(output: Output, members: np.ndarray, rows: Rows) -> list[np.ndarray]:
+    """Returns a `MemberBlend`'s likeliest weights, under a prior: few rows move them little."""
+    layer, y = output.members, encode_target(output, rows.y)
+    score = mean_losses(make_loss(output, rows, is_alone=False), y, rows.weight)
     start = np.zeros(members.shape[1] + 1)
     nudges = np.vstack([start, np.eye(len(start)) * _NUDGE])
-    repeated = keras.ops.convert_to_tensor(np.concatenate([y] * len(nudges)))
 
-    def mean_losses(values: np.ndarray) -> np.ndarray:
-        """Scores these weights and each nudge of them in one call: a call costs more than rows."""
+    def losses_around(values: np.ndarray) -> np.ndarray:
         trials = (values + nudges).astype(np.float32)
-        blended = np.concatenate([layer.blend(members, *np.split(one, [-1])) for one in trials])
-        losses = keras.ops.convert_to_numpy(
-            by_row((repeated, keras.ops.convert_to_tensor(blended)))
-        )
-        losses = losses.reshape(len(trials), len(y), -1).mean(axis=2, dtype=np.float64)
-        return np.average(losses, axis=1, weights=weight)
+        return score(np.stack([layer.blend(members, *np.split(one, [-1])) for one in trials]))
 
     # A regression loss over twice its mean is about the negative log likelihood.
-    unit = 2 * abs(mean_losses(start)[0]) + 1e-12 if layer.task == "regression" else 1.0
+    unit = 2 * abs(losses_around(start)[0]) + 1e-12 if layer.task == "regression" else 1.0
 
     def cost_and_slope(values: np.ndarray) -> tuple[float, np.ndarray]:
         trials = values + nudges
         prior = _WIDE_PRIOR * np.square(trials).sum(axis=1)
         prior += (_SHARPENING_PRIOR - _WIDE_PRIOR) * np.maximum(trials[:, -1], 0) ** 2
-        costs = len(y) * mean_losses(values) / unit + prior
+        costs = len(y) * losses_around(values) / unit + prior
         return costs[0], (costs[1:] - costs[0]) / _NUDGE
 
     found = minimize(

@@ -18,7 +18,7 @@ from keras_numembed.models.losses import (
     TargetLoss,
     with_loggable_names,
 )
-from keras_numembed.models.outputs import pack
+from keras_numembed.models.outputs import describe_outputs, pack
 from keras_numembed.tabular.heads.output import Output
 from keras_numembed.training import targets
 from keras_numembed.training.metrics import make_metrics, score_name
@@ -39,9 +39,9 @@ class CompilePlan:
         settings = settings or Settings()
         if rows is not None:
             _check_every_target(outputs, rows, "")
-        tasks = _for_each(outputs, "task", settings.task)
-        losses = _for_each(outputs, "loss", settings.loss)
-        from_logits = _for_each(outputs, "from_logits", settings.from_logits)
+        tasks = for_each_output(outputs, "task", settings.task)
+        losses = for_each_output(outputs, "loss", settings.loss)
+        from_logits = for_each_output(outputs, "from_logits", settings.from_logits)
         class_weights = _class_weights(outputs, settings.class_weight)
         return cls(
             [
@@ -72,6 +72,17 @@ class CompilePlan:
     def monitor(self) -> str:
         """What picks the best epoch. Accuracy can stand still while a model improves."""
         return "val_rmse" if self.score == "rmse" else "val_loss"
+
+    def with_layers_of(self, model: keras.Model) -> "CompilePlan":
+        """Returns the same plan for another model, whose outputs mean the same."""
+        return CompilePlan(
+            [
+                replace(
+                    one, members=own.members, readout=own.readout, target_layers=own.target_layers
+                )
+                for one, own in zip(self.outputs, describe_outputs(model), strict=True)
+            ]
+        )
 
     def check(self, rows: Rows, prefix: str = "") -> Rows:
         """Returns the rows with each target in the shape that its loss takes."""
@@ -137,7 +148,7 @@ def metrics_of_each(outputs: Sequence[Output], given: Any) -> list[list[Any]]:
     """Lists each output's metrics, from an argument such as `compile` takes."""
     is_for_one = len(outputs) == 1 and not isinstance(given, Mapping)
     return list(
-        map(flatten, [given] if is_for_one else _for_each(outputs, "metrics", given or None))
+        map(flatten, [given] if is_for_one else for_each_output(outputs, "metrics", given or None))
     )
 
 
@@ -189,7 +200,7 @@ def _class_weight_error(given: Any) -> ValueError:
     )
 
 
-def _for_each(outputs: Sequence[Output], argument: str, given: Any) -> list[Any]:
+def for_each_output(outputs: Sequence[Output], argument: str, given: Any) -> list[Any]:
     """Spreads an argument over the outputs, as `compile` does."""
     names = [output.name for output in outputs]
     if isinstance(given, list | tuple):

@@ -1,4 +1,4 @@
-"""Training on several devices."""
+"""The devices that a model trains on."""
 
 import contextlib
 from typing import Any
@@ -22,3 +22,14 @@ def device_scope(model: keras.Model) -> contextlib.AbstractContextManager[Any]:
         if not tf.distribute.has_strategy():
             return model.distribute_strategy.scope()
     return contextlib.nullcontext()
+
+
+def has_accelerator() -> bool:
+    """Tells whether a new tensor lands on a GPU or a TPU."""
+    return "cpu" not in device_name().lower()
+
+
+def device_name() -> str:
+    """Returns where a new tensor lands."""
+    tensor = keras.ops.ones((1,)) + 1
+    return str(tensor.devices() if keras.backend.backend() == "jax" else tensor.device)

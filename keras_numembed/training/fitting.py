@@ -3,9 +3,10 @@
 import math
 import time
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import keras
+import numpy as np
 
 from keras_numembed.arguments import check_choice
 from keras_numembed.data.rows import flatten
@@ -24,7 +25,7 @@ from keras_numembed.training.compile_plan import CompilePlan
 from keras_numembed.training.compiling import compile_model, with_compiled_choices
 from keras_numembed.training.loop import build_before_fit, run_epochs
 from keras_numembed.training.metrics import direction_of
-from keras_numembed.training.refitting import Refit
+from keras_numembed.training.refitting import Refit, epochs_for_more_rows
 from keras_numembed.training.settings import Settings
 from keras_numembed.training.sources import RowSource
 from keras_numembed.training.splitting import Split
@@ -33,28 +34,79 @@ from keras_numembed.training.validation_units import warn_if_in_other_units
 _FEW_ROWS = 40
 
 
-def fit(split: Split, settings: Settings, deadline: float, stale: Sequence[Any] = ()) -> History:
-    """Trains the model that the rows were read for, until `time.monotonic()` is `deadline`.
+class CheckedRows(NamedTuple):
+    """What a model is trained for, and the rows whose targets have been checked against that."""
 
-    The `stale` layers are adapted again.
-    """
+    plan: CompilePlan
+    training: RowSource
+    validation: RowSource | None
+    factors: list[np.ndarray | None]
+    """Each output's class weights."""
+
+    @classmethod
+    def of(cls, split: Split, settings: Settings) -> "CheckedRows":
+        encoder = split.training.encoder
+        plan = CompilePlan.infer(encoder.outputs, split.training.rows, settings)
+        training = split.training.checked(plan)
+        validation = split.validation.checked(plan, "validation ") if split.validation else None
+        return cls(
+            plan, training, validation, plan.class_factors(settings.class_weight, training.rows)
+        )
+
+
+class ValidatedFit(NamedTuple):
+    """A fit that has not yet been repeated on all rows."""
+
+    split: Split
+    """The rows that it used, which are others if the given validation rows could not judge it."""
+    settings: Settings
+    plan: CompilePlan
+    history: History
+    refit: Refit
+    epochs: int | None
+    """Those up to the best, if there is one."""
+
+    def learn_from_all_rows(self, deadline: float) -> bool:
+        """Repeats the fit if the split asks for that, and tells whether it has."""
+        if self.split.whole is None or self.epochs is None:
+            return False
+        whole, plan = self.split.whole.checked(self.plan), self.plan
+        epochs = epochs_for_more_rows(plan, self.settings, self.epochs, self.split.growth)
+        epochs = min(epochs, max(self.refit.rates) + 1)
+        if not self.refit.run(whole, plan, self.settings, epochs, deadline):
+            return False
+        calibration.narrow_quantiles(plan, self.split)
+        return True
+
+
+def fit(split: Split, settings: Settings, deadline: float) -> History:
+    """Trains the model that the rows were read for, until `time.monotonic()` is `deadline`."""
+    try:
+        validated = fit_and_validate(split, settings, deadline)
+        validated.learn_from_all_rows(deadline)
+    finally:
+        # TensorFlow would stretch these to fit a later y of another rank, and then fail.
+        wiring.forget_compiled_functions(split.training.encoder.model)
+    return validated.history
+
+
+def fit_and_validate(
+    split: Split, settings: Settings, deadline: float, stale: Sequence[Any] = ()
+) -> ValidatedFit:
+    """Trains on the training rows, leaving time for any refit. `stale` layers are adapted again."""
     first_deadline = split.first_deadline(deadline)
     model = split.training.encoder.model
-
     settings = with_compiled_choices(settings, model, split.training.encoder.outputs)
 
     # Check.
-    plan = CompilePlan.infer(split.training.encoder.outputs, split.training.rows, settings)
-    training = split.training.checked(plan)
-    validation = split.validation.checked(plan, "validation ") if split.validation else None
-    factors = plan.class_factors(settings.class_weight, training.rows)
+    plan, training, validation, factors = rows = CheckedRows.of(split, settings)
     if validation and not split.is_held_out:
         warn_if_in_other_units(model, training.rows, validation.rows, plan.outputs)
     stopping = _early_stopping(plan, settings, validation)
 
     # Adapt and compile.
     with unchanged_on_error(model):
-        refit = Refit(_adapt(plan, training, validation, split.whole, stale, settings))
+        refit = Refit(adapt_model(rows, split.whole, stale))
         batches = training.training_batches(plan, settings, factors)
         compile_model(model, plan, training.rows, settings, len(batches))
     calibration.bound_members(plan, training.rows)
@@ -71,42 +123,32 @@ def fit(split: Split, settings: Settings, deadline: float, stale: Sequence[Any] 
     if deadline < math.inf:
         callbacks.append(clock)
     epochs = range(settings.initial_epoch, settings.max_epochs)
-    try:
-        # Run, and calibrate on the validation rows.
-        scored = validation.scoring_batches(plan) if validation else None
-        history = run_epochs(model, batches, scored, stopping, callbacks, epochs, settings.verbose)
-        is_cut_short = time.monotonic() >= first_deadline and len(history.epoch) < len(epochs)
-        outcome.report_stopping(stopping, settings)
-        if validation and scored and stopping.has_best:
-            scores = calibration.blend_if_better(model, plan, validation.rows, scored, stopping)
-            history.amend(stopping.best_epoch, scores)
-            calibration.calibrate_quantiles(model, plan, validation.rows)
 
-        # Judge the result, and then learn from all rows.
-        failed = []
-        if validation or len(epochs) > 1:  # Else it is a trial run, or a step of a loop.
-            seen = plan.encode(training.rows, factors)
-            judged = plan.encode(validation.rows, factors) if validation else seen
-            failed = outputs_that_learned_nothing(model, plan, seen, judged)
-        if failed and split.whole_numbers is not None and time.monotonic() < deadline:
-            # The validation rows are too unlike the others to have chosen an epoch.
-            refit.start_over()
-            return fit(split.at_random(), settings, deadline, refit.adapted)
-        outcome.report_no_learning(failed, validation is not None, is_cut_short)
-        if clock.was_overruled and time.monotonic() > deadline:
-            outcome.report_overrun(time.monotonic() - deadline)
-        if split.whole and stopping.has_best:
-            whole = split.whole.checked(plan)
-            growth = len(whole) / len(training)
-            epochs_for_all = refit.count_epochs(plan, settings, stopping.best_epoch + 1, growth)
-            is_refitted = refit.run(whole, plan, settings, epochs_for_all, deadline)
-            # New groups and later rows may differ from all rows so far, so they keep the margin.
-            if is_refitted and split.is_held_out and whole.rows.groups is None:
-                calibration.narrow_quantiles(plan, growth)
-    finally:
-        # TensorFlow would stretch these to fit a later y of another rank, and then fail.
-        wiring.forget_compiled_functions(model)
-    return history
+    # Run, and calibrate on the validation rows.
+    scored = validation.scoring_batches(plan) if validation else None
+    history = run_epochs(model, batches, scored, stopping, callbacks, epochs, settings.verbose)
+    is_cut_short = time.monotonic() >= first_deadline and len(history.epoch) < len(epochs)
+    outcome.report_stopping(stopping, settings)
+    if validation and scored and stopping.has_best:
+        scores = calibration.blend_if_better(model, plan, validation.rows, scored, stopping)
+        history.amend(stopping.best_epoch, scores)
+        calibration.calibrate_quantiles(model, plan, validation.rows)
+
+    # Judge the result.
+    failed = []
+    if validation or len(epochs) > 1:  # Else it is a trial run, or a step of a loop.
+        seen = plan.encode(training.rows, factors)
+        judged = plan.encode(validation.rows, factors) if validation else seen
+        failed = outputs_that_learned_nothing(model, plan, seen, judged)
+    if failed and split.whole_numbers is not None and time.monotonic() < deadline:
+        # The validation rows are too unlike the others to have chosen an epoch.
+        refit.start_over()
+        return fit_and_validate(split.at_random(), settings, deadline, refit.adapted)
+    outcome.report_no_learning(failed, validation is not None, is_cut_short)
+    if clock.was_overruled and time.monotonic() > deadline:
+        outcome.report_overrun(time.monotonic() - deadline)
+    best = stopping.best_epoch + 1 if stopping.has_best else None
+    return ValidatedFit(split, settings, plan, history, refit, best)
 
 
 def _early_stopping(
@@ -128,15 +170,11 @@ def _is_log_loss(plan: CompilePlan, monitor: str) -> bool:
     return monitor == "val_loss" and all(o.has_classes and o.loss is None for o in plan.outputs)
 
 
-def _adapt(
-    plan: CompilePlan,
-    training: RowSource,
-    validation: RowSource | None,
-    whole: RowSource | None,
-    stale: Sequence[Any],
-    settings: Settings,
+def adapt_model(
+    rows: CheckedRows, whole: RowSource | None, stale: Sequence[Any]
 ) -> list[keras.layers.Layer]:
-    """Adapts the layers that are not yet adapted, and returns them."""
+    """Adapts the layers that are `stale` or not yet adapted, and returns them."""
+    plan, training, validation, factors = rows
     model, all_rows = training.encoder.model, (whole or training).rows
     layers = adaptation.adapt_for_training(
         model,
@@ -144,7 +182,7 @@ def _adapt(
         plan.outputs,
         all_rows,
         stale,
-        has_class_weight=settings.class_weight is not None,
+        has_class_weight=any(one is not None for one in factors),
     )
     for source in filter(None, (training, validation)):
         if message := adaptation.missing_value_problem(model, source.rows):

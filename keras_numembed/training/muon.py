@@ -22,7 +22,7 @@ _MATRIX_SCALE = 0.4
 _STEPS_AT_FULL_RATE = 256
 _RECENCY = 8  # A step counts in the average as its number to this power.
 _MOMENTUM = 0.8
-_MIN_SIDE = 16  # A thinner matrix gains nothing from being orthogonalised.
+MIN_SIDE = 16  # A thinner matrix gains nothing from being orthogonalised.
 _ITERATIONS = 3
 _POLYNOMIAL = (3.4445, -4.7750, 2.0315)  # Jordan et al.'s: steepest at zero.
 _WATCHED_ENTRIES = 64
@@ -30,7 +30,7 @@ _SMALL_CHANGE, _LARGE_CHANGE = 1e-5, 0.25  # As shares of the watched entries' n
 _WITHOUT_EFFECT = ("use_ema", "ema_momentum", "ema_overwrite_frequency", "amsgrad")
 
 
-class _Step(NamedTuple):
+class Step(NamedTuple):
     """The scalars of one step."""
 
     rate: Tensor
@@ -116,7 +116,7 @@ class Muon(DecaysOnlyKernels, SelfAveragingOptimizer):
         if self.built:
             return
         super().build(variables)
-        self._matrices = frozenset(find_hidden_matrices(variables))
+        self._matrices = frozenset(self._find_matrices(variables))
         # A moment is a matrix's momentum, or else the mean square of the gradient. A lead is how
         # far the stepping weights are from their average: it starts at 0 whatever the weights are.
         self._moments = [self.add_variable_from_reference(one, "moment") for one in variables]
@@ -130,6 +130,9 @@ class Muon(DecaysOnlyKernels, SelfAveragingOptimizer):
         )
         # A function, since Keras would take a variable in an attribute for the optimizer's own.
         self._read_entries = _sampler(variables, self._matrices)
+
+    def _find_matrices(self, variables: Sequence[keras.Variable]) -> list[int]:
+        return find_hidden_matrices(variables)
 
     def apply(self, grads: Any, trainable_variables: Any = None) -> None:
         if not self.built and trainable_variables is not None:
@@ -152,13 +155,13 @@ class Muon(DecaysOnlyKernels, SelfAveragingOptimizer):
         ):
             since.assign(ops.where(change <= size * limit, since.value, now))
 
-    def _plan_step(self, learning_rate: Tensor) -> _Step:
+    def _plan_step(self, learning_rate: Tensor) -> Step:
         now = ops.cast(self.iterations, "float32") + 1
         number, remembered = now - self._started_at.value, now - self._slots_cleared_at.value
         fall = ops.sqrt(ops.minimum(_STEPS_AT_FULL_RATE / number, 1.0))
         rise = ops.minimum(number / self.warmup_steps, 1.0)
         rate = ops.cast(learning_rate, "float32") * rise * fall
-        return _Step(
+        return Step(
             rate=rate,
             adam_rate=rate * ops.sqrt(1 - self.beta_2**remembered),
             decay=ops.minimum(rate * fall * (self.weight_decay or 0.0), 1.0),
@@ -166,17 +169,18 @@ class Muon(DecaysOnlyKernels, SelfAveragingOptimizer):
             memory=ops.cast(remembered > 1, "float32"),
         )
 
-    def update_step(self, gradient: Tensor, variable: Any, step: _Step) -> None:
+    def update_step(self, gradient: Tensor, variable: Any, step: Step) -> None:
         position = self._position_of(variable)
         moment_slot, lead_slot = self._moments[position], self._leads[position]
         gradient = to_dense(gradient)
         if moment_slot.dtype != "float32":
-            step = _Step(*(ops.cast(scalar, moment_slot.dtype) for scalar in step))
+            step = Step(*(ops.cast(scalar, moment_slot.dtype) for scalar in step))
 
         if position in self._matrices:
             moment = moment_slot.value * (step.memory * _MOMENTUM) + gradient
             direction = ops.cast(orthogonalize(gradient + moment * _MOMENTUM), moment_slot.dtype)
-            move = direction * (step.rate * (-self.matrix_scale * max(variable.shape) ** 0.5))
+            size = -self.matrix_scale * max(variable.shape[-2:]) ** 0.5
+            move = direction * (step.rate * size)
         else:
             moment = moment_slot.value * (step.memory * self.beta_2)
             moment = moment + gradient * gradient * (1 - self.beta_2)
@@ -229,21 +233,26 @@ def find_hidden_matrices(variables: Sequence[keras.Variable]) -> list[int]:
     return [
         position
         for position, shape in kernels
-        if len(shape) == 2 and min(shape) >= _MIN_SIDE and variables[position].name == "kernel"
+        if len(shape) == 2 and min(shape) >= MIN_SIDE and variables[position].name == "kernel"
     ]
 
 
 def orthogonalize(matrix: Tensor) -> Tensor:
-    """Moves each singular value towards 1, by Newton and Schulz's iteration."""
-    is_tall = matrix.shape[0] > matrix.shape[1]
-    x = ops.cast(ops.transpose(matrix) if is_tall else matrix, "float32")
-    x = x / (ops.max(ops.abs(x)) + 1e-30)  # Its square must fit in float32, in any units.
+    """Moves the singular values of each matrix towards 1, by Newton and Schulz's iteration."""
+    is_tall = matrix.shape[-2] > matrix.shape[-1]
+    each = {"axis": (-2, -1), "keepdims": True}
+    x = ops.cast(_transposed(matrix) if is_tall else matrix, "float32")
+    x = x / (ops.max(ops.abs(x), **each) + 1e-30)  # Its square must fit in float32, in any units.
     first, third, fifth = _POLYNOMIAL
     for iteration in range(_ITERATIONS):
-        gram = ops.matmul(x, ops.transpose(x))
+        gram = ops.matmul(x, _transposed(x))
         if iteration == 0:  # This bounds the singular values more tightly than x's own norm does.
-            inverse = ops.rsqrt(ops.sum(ops.square(gram)) + 1e-20)
+            inverse = ops.rsqrt(ops.sum(ops.square(gram), **each) + 1e-20)
             x = x * ops.sqrt(inverse)
             gram = gram * inverse
         x = x * first + ops.matmul(gram * third + ops.matmul(gram, gram) * fifth, x)
-    return ops.transpose(x) if is_tall else x
+    return _transposed(x) if is_tall else x
+
+
+def _transposed(matrix: Tensor) -> Tensor:
+    return ops.transpose(matrix, (1, 0) if len(matrix.shape) == 2 else (0, 2, 1))

@@ -44,34 +44,21 @@ class Refit(keras.callbacks.Callback):
         for variable, value in zip(self.model.optimizer.variables, self.initial_state, strict=True):
             variable.assign(value)
 
-    def count_epochs(self, plan: CompilePlan, settings: Settings, best: int, growth: float) -> int:
-        """Returns the epochs that give `growth` times the rows as many passes as `best` gave.
-
-        Calibrated probabilities and quantiles hold only for as many steps, so those get no more.
-        """
-        is_calibrated = any(o.task != "regression" or o.has_quantiles for o in plan.outputs)
-        if is_calibrated or settings.steps_per_epoch is None:  # With None, an epoch is a pass.
-            return best
-        first = settings.initial_epoch
-        return min(first + round((best - first) * growth), max(self.rates) + 1)
-
     def run(
         self, whole: RowSource, plan: CompilePlan, settings: Settings, epochs: int, end: float
     ) -> bool:
         """Trains up to that epoch, and tells whether it could. If not, the model is as it was."""
         model = whole.encoder.model
         validated = model.get_weights()
-        calibrated = [(weight, copy_to_numpy(weight)) for weight in calibration.weights_of(plan)]
         is_finished = False
         try:
-            is_finished = time.monotonic() < end and self._train(
-                model, whole, plan, settings, epochs, end
-            )
+            with calibration.kept(plan):
+                is_finished = time.monotonic() < end and self._train(
+                    model, whole, plan, settings, epochs, end
+                )
         finally:
             if not is_finished:
                 model.set_weights(validated)
-        for weight, value in calibrated:
-            weight.assign(value)
         if not is_finished:
             cause = "the `time_limit` was reached" if time.monotonic() >= end else "it diverged"
             warn(
@@ -106,3 +93,14 @@ class Refit(keras.callbacks.Callback):
         planned = range(settings.initial_epoch, epochs)
         history = run_epochs(model, batches, None, stopping, callbacks, planned, settings.verbose)
         return len(history.epoch) == len(planned) and stopping.diverged_at is None
+
+
+def epochs_for_more_rows(plan: CompilePlan, settings: Settings, best: int, growth: float) -> int:
+    """Returns the epochs that give `growth` times the rows as many passes as `best` gave.
+
+    Calibrated probabilities and quantiles hold only for as many steps, so those get no more.
+    """
+    is_calibrated = any(o.task != "regression" or o.has_quantiles for o in plan.outputs)
+    if is_calibrated or settings.steps_per_epoch is None:  # With None, an epoch is a pass.
+        return best
+    return settings.initial_epoch + round((best - settings.initial_epoch) * growth)

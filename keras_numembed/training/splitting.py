@@ -6,6 +6,7 @@ import time
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+import keras
 import numpy as np
 
 from keras_numembed.arguments import check_rate
@@ -14,7 +15,9 @@ from keras_numembed.data.reader import UNKNOWN
 from keras_numembed.data.rows import Rows, flatten
 from keras_numembed.data.sampling import concatenate
 from keras_numembed.exceptions import TrainingWarning, warn
+from keras_numembed.models.encoding import BatchEncoder
 from keras_numembed.models.inputs import named_inputs, schema_of
+from keras_numembed.models.outputs import describe_outputs
 from keras_numembed.models.row_order import order_for_validation_split
 from keras_numembed.models.tasks import decide_task
 from keras_numembed.training import holdout
@@ -22,6 +25,7 @@ from keras_numembed.training.sources import RowSource
 
 VALIDATION_FRACTION = 0.15
 _TIME_BEFORE_REFIT = 0.55
+_MAX_VALIDATED_ROWS = 24_000
 
 
 class Split(NamedTuple):
@@ -38,10 +42,33 @@ class Split(NamedTuple):
     whole_numbers: np.ndarray | None = None
     """The same for `whole`, unless the validation rows are a random part of it."""
 
+    @property
+    def growth(self) -> float:
+        """How many times as many rows a refit has."""
+        return len(self.whole or self.training) / len(self.training)
+
     def at_random(self) -> "Split":
         """Returns a split of `whole`, for when these validation rows cannot judge a fit."""
         assert self.whole is not None and self.whole_numbers is not None
         return _split_at_random(self.whole, VALIDATION_FRACTION, self.whole_numbers)
+
+    def for_model(self, model: keras.Model) -> "Split":
+        """Returns the same rows for another model, which reads them alike."""
+        encoder = BatchEncoder(model, describe_outputs(model))
+        encoder.y_names = self.training.encoder.y_names
+        return self._replace(
+            training=replace(self.training, encoder=encoder),
+            validation=self.validation and replace(self.validation, encoder=encoder),
+            whole=self.whole and replace(self.whole, encoder=encoder),
+        )
+
+    def with_few_validation_rows(self) -> "Split":
+        """Returns a split with no more of them than it takes to judge a fit."""
+        rows = self.validation
+        if not rows or rows.stream is not None or len(rows) <= _MAX_VALIDATED_ROWS:
+            return self
+        order = np.random.default_rng(0).permutation(len(rows))
+        return self._replace(validation=rows.take(order[:_MAX_VALIDATED_ROWS]))
 
     def first_deadline(self, deadline: float) -> float:
         """Returns when the validated part of the fit must end, to leave time for any refit."""

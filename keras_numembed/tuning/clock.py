@@ -43,6 +43,10 @@ class Clock:
         """Whether another trial would get beyond compiling."""
         return self.limit - self.spent > 1.5 * self.start_up
 
+    def note_pack(self, seconds: float) -> None:
+        """Lets another pack start only if there is time for half as long a one."""
+        self.start_up = seconds / 3
+
     def write(self, always: bool = True) -> None:
         """Stores the time, unless that was done a moment ago."""
         if self.limit < math.inf and (

@@ -3,12 +3,15 @@
 import re
 from pathlib import Path
 
+LAST_WEIGHTS = "checkpoint_last.weights.h5"
+"""A packed trial's last epoch, beside its best. `best_ensemble` chooses among both."""
 _OF_THE_SEARCH = ("oracle.json", "manifest.json", "manifest.copy.json", "tuner0.json", "chief.json")
 _OF_A_PROCESS = (".clock.json", ".beat")
 _OF_A_TRIAL = (
     "trial.json",
     "build_config.json",
     "checkpoint.weights.h5",
+    LAST_WEIGHTS,
     "curve.json",
     "reason.txt",
 )

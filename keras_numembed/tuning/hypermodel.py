@@ -30,6 +30,7 @@ from keras_numembed.tuning.backbones import BACKBONES
 from keras_numembed.tuning.builder_space import OPTIMIZER_OPTIONS, BuilderSpace
 from keras_numembed.tuning.fingerprints import describe_call, digest_schema
 from keras_numembed.tuning.groups import check_groups
+from keras_numembed.tuning.pack_space import PackSpace
 from keras_numembed.tuning.ranges import NO_EMBEDDING, SPACES
 from keras_numembed.tuning.recipe_space import INITIAL_TRIALS, RecipeSpace
 from keras_numembed.tuning.search_metric import SearchMetric
@@ -38,8 +39,9 @@ from keras_numembed.tuning.space import (
     check_kinds,
     check_names,
 )
-from keras_numembed.tuning.trials import Trial, release_compiled_functions
+from keras_numembed.tuning.trials import Trial, release_compiled_functions, sorting_errors
 
+_WITH_A_SCHEMA: dict[str, Any] = {"recipe": RecipeSpace, "pack": PackSpace}
 _OF_HYPERBAND = ("epochs", "initial_epoch")  # It sets these for each trial.
 
 
@@ -59,9 +61,10 @@ class NumEmbedHyperModel(keras_tuner.HyperModel):
         feature_groups: A dict from names to lists of columns, such as `group_features` gives. Each
             group then has its own choice among `embedding`, as `embedding_of_<name>`.
         space: `"recipe"` starts from the `Recipe`, and needs a schema; it brings its own backbone,
-            embedding and normalisation. `"default"` suits tens of trials, and its defaults are the
-            builders'. `"paper"` is the paper's, and `"paper-large"` its
-            Transformer space from 200,000 rows.
+            embedding and normalisation. `"pack"` does too: its trials are small networks, which our
+            tuners train dozens at a time. `"default"` suits tens of trials, and its defaults are
+            the builders'. `"paper"` is the paper's, and `"paper-large"` its Transformer space from
+            200,000 rows.
         metric: What to compare on the validation rows: `"loss"`, a Keras metric or its name. By
             default the RMSE under squared error, and else the loss. For classes without a schema
             the default is the accuracy of the epoch with the best loss, ties going to the loss.
@@ -131,11 +134,11 @@ class NumEmbedHyperModel(keras_tuner.HyperModel):
         elif "transformer" in self.backbones:
             for kind in self.embeddings:
                 check_token_embedding(None if kind == NO_EMBEDDING else kind)
-        self.space = check_choice("space", space, (*SPACES, "recipe"))
+        self.space = check_choice("space", space, (*SPACES, *_WITH_A_SCHEMA))
         self.leads = INITIAL_TRIALS if space == "recipe" else None
         self.feature_groups = check_groups(feature_groups, scaffold, self.embeddings)
-        self._space: BuilderSpace | RecipeSpace
-        if space != "recipe":
+        self._space: BuilderSpace | RecipeSpace | PackSpace
+        if space in SPACES:
             choices = self.backbones, self.embeddings, self.embedding_options, self.feature_groups
             self._space = BuilderSpace(space, self.model_arguments, *choices)
         elif (
@@ -143,10 +146,10 @@ class NumEmbedHyperModel(keras_tuner.HyperModel):
             and (backbone, embedding, normalization) == ("mlp", "PLR", "quantile")
             and not embedding_options
         ):
-            self._space = RecipeSpace(self.schema, self.model_arguments)
+            self._space = _WITH_A_SCHEMA[space](self.schema, self.model_arguments)
         else:
             raise ValueError(
-                "space='recipe' needs a `Schema`, and takes no `backbone`, `embedding`, "
+                f"space={space!r} needs a `Schema`, and takes no `backbone`, `embedding`, "
                 f"`embedding_options` or `normalization`. Received: {type(num_numerical)}, "
                 f"{backbone!r}, {embedding!r}, {embedding_options!r} and {normalization!r}"
             )
@@ -198,7 +201,7 @@ class NumEmbedHyperModel(keras_tuner.HyperModel):
     def _build_seeded(self, hp: keras_tuner.HyperParameters, seed: int | None) -> keras.Model:
         """Returns the model for `hp` under the given seed."""
         values = self._space.values(hp)
-        with _seeded(seed):
+        with seeded(seed):
             model = self._make_model(values)
         self._seeds[model] = seed if seed is None else seed + MAX_SEED
         return model
@@ -235,7 +238,7 @@ class NumEmbedHyperModel(keras_tuner.HyperModel):
         if extra := self.score.extra_metrics():
             kwargs["metrics"] = [*extra, *(kwargs.get("metrics") or ())]
         may_suit_others = self._space.may_lack_embedding(values)
-        with trial.sorting_errors(may_suit_others), _seeded(self._seeds.get(model)):
+        with sorting_errors(trial.has_begun, may_suit_others), seeded(self._seeds.get(model)):
             self._check_arguments(trial, hp, x, y, kwargs | {"callbacks": trial.callbacks})
             kwargs |= {"monitor": monitor, "mode": mode, "callbacks": trial.callbacks}
             with reusing_states(self._adapted_states):
@@ -248,20 +251,23 @@ class NumEmbedHyperModel(keras_tuner.HyperModel):
         trial.save(model, scores)
         return scores
 
-    def _check_arguments(
-        self, trial: Trial, hp: Any, x: Any, y: Any, kwargs: Mapping[str, Any]
-    ) -> None:
+    def _check_options(self, kwargs: Mapping[str, Any]) -> None:
         if kwargs.get("validation_data") is None and not kwargs.get("validation_split"):
             raise ValueError(
                 "A search needs `validation_data` or `validation_split` to compare trials."
             )
-        if self.training_objective.only_output:
-            trial.check_objective(self.training_objective.metrics(kwargs.get("metrics"))[0])
         if searched := sorted(set(OPTIMIZER_OPTIONS) & set(kwargs)):
             raise ValueError(
                 f"{searched} are searched. To fix one, give the tuner `hyperparameters=` with "
                 "`hp.Fixed(name, value)`."
             )
+
+    def _check_arguments(
+        self, trial: Trial, hp: Any, x: Any, y: Any, kwargs: Mapping[str, Any]
+    ) -> None:
+        self._check_options(kwargs)
+        if self.training_objective.only_output:
+            trial.check_objective(self.training_objective.metrics(kwargs.get("metrics"))[0])
         # keras-tuner's own tuners reuse any folder. Their callback is the only way to find it.
         if trial.folder and not hasattr(trial.tuner, "_identity"):
             given = {"x": x, "y": y, **kwargs}
@@ -281,5 +287,6 @@ class NumEmbedHyperModel(keras_tuner.HyperModel):
             )
 
 
-def _seeded(seed: int | None) -> Any:
+def seeded(seed: int | None) -> Any:
+    """Returns a context with that seed, or with none."""
     return contextlib.nullcontext() if seed is None else borrowed_randomness(seed)

@@ -10,6 +10,7 @@ from keras_tuner.engine.trial import Trial, TrialStatus
 
 from keras_numembed.internals import AtomicOracleFiles
 from keras_numembed.tuning.clock import Clock
+from keras_numembed.tuning.workers import MEMBER_MARK, release
 
 
 class GuardedOracle(AtomicOracleFiles):
@@ -30,6 +31,9 @@ class GuardedOracle(AtomicOracleFiles):
         if self._clock is None:
             return create()
         self._has_had_workers = True
+        for name in list(self.ongoing_trials):  # What is left of a pack that was interrupted.
+            if name.startswith(tuner_id + MEMBER_MARK):
+                release(self, name)
         self._clock.write(always=False)
         if self._failure or (self.end_order and not self._clock.has_time_for_a_trial):
             self.tuner_ids.discard(tuner_id)

@@ -64,6 +64,11 @@ class Scorer:
         self.metric.update_state(*parts[0])
         return float(self.metric.result()), total
 
+    def to_lower(self, members: Sequence[list[np.ndarray]]) -> tuple[float, float]:
+        """The same, with the metric's sign turned if more of it is better."""
+        metric, loss = self.score_mean(members)
+        return self.sign * metric, loss
+
     @functools.cached_property
     def _encoded(self) -> Rows:
         """The model need not be adapted until the first score."""

@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -50,29 +50,11 @@ class Trial:
             return
         names = list(map(name_of, metrics))
         names = [prefix + name for prefix in ("val_", "") for name in ("loss", *names)]
-        for part in getattr(self.saver.objective, "objectives", [self.saver.objective]):
-            if part.name not in names:
-                raise ValueError(
-                    f"The tuner's objective must be one of {names}, which the trials report. For "
-                    f"another, give the hypermodel `metric=`. Received: {part.name!r}"
-                )
+        check_objective(self.saver.objective, names)
 
-    @contextlib.contextmanager
-    def sorting_errors(self, may_suit_others: bool) -> Iterator[None]:
-        """Fails this trial alone, or ends the search if every trial would fail alike."""
-        try:
-            yield
-        except FloatingPointError as error:
-            raise FailedTrialError(str(error)) from None
-        except Exception as error:
-            if is_out_of_memory(error):
-                reason = " ".join(str(error).split())[:500]
-                raise FailedTrialError(f"The trial ran out of memory. {reason}") from None
-            if isinstance(error, MissingValueError) and may_suit_others:
-                raise FailedTrialError(str(error)) from None
-            if isinstance(error, ValueError | TypeError) and not self._begun:
-                raise FatalValueError(str(error)) from error
-            raise
+    def has_begun(self) -> bool:
+        """Tells whether the input has passed its checks, and training has started."""
+        return bool(self._begun)
 
     def save(self, model: keras.Model, scores: dict[str, float]) -> None:
         """Stores the checkpoint, unless an earlier execution of the trial did better."""
@@ -90,6 +72,34 @@ class Trial:
 class _EpochRelay(TunerCallback):  # type: ignore[misc, valid-type]
     on_batch_begin = keras.callbacks.Callback.on_batch_begin
     on_batch_end = keras.callbacks.Callback.on_batch_end
+
+
+def check_objective(objective: Any, names: Sequence[str]) -> None:
+    """Refuses a tuner's objective that is not among the scores that the trials report."""
+    for part in getattr(objective, "objectives", [objective]):
+        if part.name not in names:
+            raise ValueError(
+                f"The tuner's objective must be one of {names}, which the trials report. For "
+                f"another, give the hypermodel `metric=`. Received: {part.name!r}"
+            )
+
+
+@contextlib.contextmanager
+def sorting_errors(has_begun: Callable[[], bool], may_suit_others: bool = False) -> Iterator[None]:
+    """Fails this trial alone, or ends the search if every trial would fail alike."""
+    try:
+        yield
+    except FloatingPointError as error:
+        raise FailedTrialError(str(error)) from None
+    except Exception as error:
+        if is_out_of_memory(error):
+            reason = " ".join(str(error).split())[:500]
+            raise FailedTrialError(f"The trial ran out of memory. {reason}") from None
+        if isinstance(error, MissingValueError) and may_suit_others:
+            raise FailedTrialError(str(error)) from None
+        if isinstance(error, ValueError | TypeError) and not has_begun():
+            raise FatalValueError(str(error)) from error
+        raise
 
 
 def has_hooks(tuner: Any, unit: str) -> bool:

@@ -28,6 +28,7 @@ from keras_numembed.tuning.oracles import (
     HyperbandOracle,
     RandomSearchOracle,
 )
+from keras_numembed.tuning.pack_trials import PackedTrials, check_tuner, has_packs
 from keras_numembed.tuning.results import REASON_FILE, finished_trials
 from keras_numembed.tuning.resuming import resume
 
@@ -52,6 +53,7 @@ class GuardedTuner(internals.TunerInternals, keras_tuner.Tuner):
             check_count("trials_per_process", trials_per_process)
         self.trials_per_process = trials_per_process
         self._process: processes.TrialProcess | None = None
+        self._packs: PackedTrials | None = None
         folder = Path(
             kwargs.get("directory") or ".", kwargs.get("project_name") or "untitled_project"
         )
@@ -73,6 +75,8 @@ class GuardedTuner(internals.TunerInternals, keras_tuner.Tuner):
         self.clock = self._start_clock()
         # In a worker, keras-tuner has put a connection to the chief in the oracle's place.
         self._local_oracle, self._serving_oracle = oracle, self.oracle
+        if has_packs(self):
+            check_tuner(self, oracle)
 
     def reload(self) -> None:
         """Checks that the folder is this search's and whole, and resumes from it."""
@@ -128,6 +132,7 @@ class GuardedTuner(internals.TunerInternals, keras_tuner.Tuner):
             is_needed = processes.is_needed_and_safe(self, given)
             lifetime = processes.TRIALS_PER_PROCESS if is_needed else None
         self._process = processes.TrialProcess(lifetime) if lifetime else None
+        self._packs = PackedTrials(self) if has_packs(self) else None
         try:
             if internals.is_worker(self):
                 with workers.heartbeat(folder, self.tuner_id, self._worker_timeout):
@@ -146,6 +151,7 @@ class GuardedTuner(internals.TunerInternals, keras_tuner.Tuner):
         finally:
             if self._process:
                 self._process.close()
+            self._packs = None
             self.clock.write()
 
     def _options_of_trials(self) -> dict[str, Any]:
@@ -171,6 +177,8 @@ class GuardedTuner(internals.TunerInternals, keras_tuner.Tuner):
             time.sleep(0.2)  # An idle worker asks again and again.
 
     def run_trial(self, trial: Trial, *args: Any, **kwargs: Any) -> Any:
+        if self._packs:  # They compile once, and so need no other process.
+            return self._packs.run(trial, *args, **kwargs)
         if self._process:
             return self._process.run(self, trial, args, kwargs)
         return self._run_trial_here(trial, *args, **kwargs)

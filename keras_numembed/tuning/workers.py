@@ -13,6 +13,8 @@ from keras_tuner.engine.trial import Trial
 from keras_numembed.files import write_atomically
 from keras_numembed.internals import OracleState
 
+MEMBER_MARK = "/member_"
+"""It follows a worker's name in the IDs under which it holds the other trials of its pack."""
 _BEATS_PER_TIMEOUT = 12
 _HAS_LEFT = "left"
 
@@ -52,12 +54,13 @@ def watch(serve: Callable[[], None], oracle: Any, folder: Path, timeout: float) 
             if name not in seen or seen[name][0] != beat:
                 seen[name] = beat, time.monotonic()
             elif beat == _HAS_LEFT or time.monotonic() > seen[name][1] + timeout:
-                _release(oracle, name)
+                release(oracle, name)
     server.join(2)  # Lets the last answer out.
 
 
 @synchronized
-def _release(oracle: Any, name: str) -> None:
+def release(oracle: Any, name: str) -> None:
+    """Forgets a tuner ID, and queues its trial again."""
     oracle.tuner_ids.discard(name)
     if trial := oracle.ongoing_trials.pop(name, None):
         oracle.trials[trial.trial_id] = Trial(trial.hyperparameters, trial.trial_id)
@@ -66,4 +69,4 @@ def _release(oracle: Any, name: str) -> None:
 
 
 def _file(folder: Path, name: str) -> Path:
-    return folder / f"{name}.beat"
+    return folder / f"{name.partition(MEMBER_MARK)[0]}.beat"

@@ -11,6 +11,7 @@ import keras
 import keras_tuner
 
 import keras_numembed as kne
+from keras_numembed.training.pack import limits
 from tests.helpers import table
 
 X, Y = table(128)
@@ -39,6 +40,15 @@ def make_tuner(name, directory, max_trials=2, model=None, **options):
     options |= {"max_epochs": 2, "factor": 2} if "Hyperband" in name else {"max_trials": max_trials}
     owner, _, kind = name.rpartition(".")
     return getattr(keras_tuner if owner else kne.tuning, kind)(model, model.objective, **options)
+
+
+def make_pack_tuner(directory, max_trials, kind=None, y=Y, metric=None, **options):
+    hp = options.pop("hyperparameters", None) or keras_tuner.HyperParameters()
+    if "block_dim" not in hp:
+        hp.Fixed("block_dim", 16)
+    model = kne.tuning.NumEmbedHyperModel(kne.Schema.infer(X, y), space="pack", metric=metric)
+    options |= {"directory": directory, "hyperparameters": hp, "seed": 1}
+    return (kind or kne.tuning.TPETuner)(model, model.objective, max_trials, **options)
 
 
 def wait_for_the_other_worker():
@@ -71,6 +81,11 @@ if __name__ == "__main__":
         tuner = make_tuner("TPETuner", directory, int(rest[0]), seed=0)
         tuner.search(X, Y, **FIT, callbacks=[Witness()])
         assert tuner.get_best_models()  # Also in a worker, whose chief has ended.
+    elif action == "packs":
+        kne.tuning.TPETuner._worker_timeout = 8
+        limits._ON_A_CPU = limits._ON_A_GPU = 2
+        tuner = make_pack_tuner(directory, int(rest[0]))
+        tuner.search(X, Y, **FIT, callbacks=[Witness()])
     else:
         scores = {}
         for name in rest:

@@ -14,7 +14,16 @@ from sklearn.metrics import roc_auc_score, root_mean_squared_error
 
 import keras_numembed as kne
 from tests.helpers import finish, run_python, start_python, values
-from tests.tuning.searches import FIT, VALIDATION, X, Y, hypermodel, make_tuner, narrow
+from tests.tuning.searches import (
+    FIT,
+    VALIDATION,
+    X,
+    Y,
+    hypermodel,
+    make_pack_tuner,
+    make_tuner,
+    narrow,
+)
 
 SCRIPT = ("-m", "tests.tuning.searches")
 TUNERS = [
@@ -63,8 +72,8 @@ def test_a_killed_search_ends_as_an_uninterrupted_one(tmp_path):
     assert trials(resumed) == trials(whole)
 
 
-@pytest.mark.slow
-def test_workers_run_each_trial_once_and_take_over_from_a_dead_one(tmp_path):
+def share_a_search(action, folder, trials):
+    """Returns the rates that a chief and two workers print. The second dies in its second fit."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = str(probe.getsockname()[1])
@@ -72,9 +81,9 @@ def test_workers_run_each_trial_once_and_take_over_from_a_dead_one(tmp_path):
     processes = [
         start_python(
             *SCRIPT,
-            "search",
-            tmp_path,
-            6,
+            action,
+            folder,
+            trials,
             **address,
             KERASTUNER_TUNER_ID=name,
             KILL_IN_TRIAL="2" if name == "tuner1" else "0",
@@ -88,6 +97,19 @@ def test_workers_run_each_trial_once_and_take_over_from_a_dead_one(tmp_path):
     finally:
         for process in processes:
             process.kill()
+    return chief, first, second
+
+
+@pytest.mark.slow
+def test_workers_share_packs_and_take_over_a_dead_ones_pack(tmp_path):
+    _, first, second = share_a_search("packs", tmp_path, 8)
+    assert first and len(second) == 2
+    assert list(kne.tuning.results_table(make_pack_tuner(tmp_path, 8)).status) == ["COMPLETED"] * 8
+
+
+@pytest.mark.slow
+def test_workers_run_each_trial_once_and_take_over_from_a_dead_one(tmp_path):
+    chief, first, second = share_a_search("search", tmp_path, 6)
     assert not chief and len(second) == 2 and second[1] in first and second[0] not in first
     assert len(set(first + second)) == len(first + second) - 1 == 6
     tuner = make_tuner("TPETuner", tmp_path, 6, seed=0)

@@ -66,6 +66,7 @@ class Scaffold:
         linear_term: bool,
         target_encoding: bool,
         relevance: bool = False,
+        num_members: int | None = None,
     ) -> tuple[Tensor, Layout]:
         """Returns one vector a row, and what its entries are."""
         target_columns = sum(output.units for output in self.outputs)
@@ -75,6 +76,7 @@ class Scaffold:
             linear_term=linear_term,
             num_targets=target_columns if target_encoding else 0,
             relevance=relevance,
+            num_members=num_members,
         )
 
     def finish(

@@ -64,7 +64,11 @@ def export_model(
 
 def _write_and_run(trial: TrialRun, path: str, format: str, options: dict[str, Any]) -> None:
     plan = trial.plan
-    with tempfile.TemporaryDirectory() as folder, _statistics_as_constants(plan.model):
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        _statistics_as_constants(plan.model),
+        _weights_as_constants(plan.model),
+    ):
         inner = str(Path(folder, "graph" + ".onnx" * (format == "onnx"))) if plan.is_raw else path
         plan.graph().export(inner, format, verbose=False, **options)
         if format == "onnx":
@@ -88,6 +92,19 @@ def _statistics_as_constants(model: keras.Model) -> Iterator[None]:
     finally:
         for layer, pair in zip(layers, tensors, strict=True):
             layer.mean, layer.variance = pair
+
+
+@contextlib.contextmanager
+def _weights_as_constants(model: keras.Model) -> Iterator[None]:
+    """Of an ensemble's weights with one path, PyTorch tracks one, and would refuse the others."""
+    tensors = [one.value for one in model.weights if getattr(one.value, "requires_grad", False)]
+    try:
+        for tensor in tensors:
+            tensor.requires_grad = False
+        yield
+    finally:
+        for tensor in tensors:
+            tensor.requires_grad = True
 
 
 def _saved_model() -> Any:

@@ -45,14 +45,13 @@ def for_training(
 ) -> Tensor:
     """Returns what the loss gets for (rows, members, units) values before the activation."""
     link = link_of(activation)
-    if may_be_rows and are_members_rows():
-        x = ops.reshape(members, (-1, members.shape[-1]))
-    else:
+    x, are_rows = members, may_be_rows and are_members_rows()
+    if not are_rows:
         is_chosen = draw_members(members, seed)
         x = score_one_train_all(members, is_chosen, activation(members), link == "softmax")
     if label_smoothing and link in ("sigmoid", "softmax"):
         x = smooth_labels(x, activation(x), label_smoothing)
-    return activation(x)
+    return activation(ops.reshape(x, (-1, x.shape[-1])) if are_rows else x)
 
 
 def draw_members(members: Tensor, seed: keras.random.SeedGenerator) -> Tensor:
@@ -118,20 +117,24 @@ def default_label_smoothing(rows: int) -> float:
 
 
 def smooth_labels(logits: Tensor, probabilities: Tensor, amount: float) -> Tensor:
-    """Returns (rows, units) logits, whose gradient also pulls towards the batch's mean prediction.
+    """Returns the logits, whose gradient also pulls towards the batch's mean prediction.
 
+    They are (rows, units), or (rows, members, units), in which each member goes by its own mean.
     Keras's own `label_smoothing` pulls towards equal shares, which inflates a rare class.
     """
+
+    def total(values: Tensor) -> Tensor:
+        return ops.sum(values, axis=(0, -1), keepdims=True)
 
     @ops.custom_gradient
     def smooth(logits: Tensor, probabilities: Tensor) -> Tensor:
         def gradient(*args: Tensor, upstream: Tensor = None) -> tuple[Tensor, ...]:
             upstream = args[0] if upstream is None else upstream
             counts = _has_weight(upstream)
-            base_rates = ops.sum(probabilities * counts, axis=0) / ops.maximum(ops.sum(counts), 1)
+            base_rates = ops.sum(probabilities * counts, axis=0) / ops.maximum(total(counts), 1)
             # Under a cross-entropy, the gradient's sign shows the label, and so a row's weight.
             errors = (probabilities - ops.cast(upstream < 0, upstream.dtype)) * ops.sign(upstream)
-            weight = ops.sum(ops.abs(upstream)) / ops.maximum(ops.sum(errors), 1e-6)
+            weight = total(ops.abs(upstream)) / ops.maximum(total(errors), 1e-6)
             pull = (probabilities - base_rates) * counts * (weight * amount)
             return upstream + pull, ops.zeros_like(probabilities)
 

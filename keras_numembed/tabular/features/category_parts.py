@@ -1,4 +1,7 @@
-"""How the MLP-like backbones take categories. Each part comes with its features' widths."""
+"""How the MLP-like backbones take categories. Each part comes with its features' widths.
+
+For a pack, a learned part has `copies` of each vector, one for each member.
+"""
 
 import math
 
@@ -22,7 +25,9 @@ _MAX_CAPACITY = 65_536
 _ENCODING_WIDTH = 4
 
 
-def encode(codes: Tensor, cardinalities: list[int], allows_vectors: bool, is_gated: bool) -> Parts:
+def encode(
+    codes: Tensor, cardinalities: list[int], allows_vectors: bool, is_gated: bool, copies: int
+) -> Parts:
     """Returns one-hot vectors and, for the features with many categories, learned ones."""
     is_wide = [allows_vectors and count > _MAX_ONE_HOT for count in cardinalities]
     parts: Parts = []
@@ -32,7 +37,7 @@ def encode(codes: Tensor, cardinalities: list[int], allows_vectors: bool, is_gat
         x = Selection(places, name=f"{name}_codes")(codes) if len(set(is_wide)) > 1 else codes
         if wide:
             x = LevelGate(name="level_gate")(x) if is_gated else x
-            layer = CategoryVectors(counts, width=_VECTOR_WIDTH, name=name)
+            layer = CategoryVectors(counts, width=_VECTOR_WIDTH * copies, name=name)
             parts.append((layer(x), [_VECTOR_WIDTH] * len(counts)))
         else:
             parts.append((CategoricalEncoding(counts, name=name)(x), counts))
@@ -46,6 +51,7 @@ def encode_by_target(
     outputs: int,
     rows: int,
     signs: list[int],
+    copies: int,
 ) -> Parts:
     """Returns the target encodings of the features with many categories, plain and embedded.
 
@@ -70,6 +76,8 @@ def encode_by_target(
         unhashed=[len(cardinalities) + index for index, sign in enumerate(signs) if sign],
         name="target_encoding",
     )(x)
-    vectors = LinearEmbedding(_ENCODING_WIDTH, activation="relu", name="target_embedding")(x)
-    flat = keras.layers.Flatten(name="target_flatten")(vectors)
+    embedding = LinearEmbedding(
+        _ENCODING_WIDTH * copies, activation="relu", name="target_embedding"
+    )
+    flat = keras.layers.Flatten(name="target_flatten")(embedding(x))
     return [(x, [1] * x.shape[1]), (flat, [_ENCODING_WIDTH] * x.shape[1])]

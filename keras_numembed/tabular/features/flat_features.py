@@ -104,19 +104,21 @@ class TableInputs:
         linear_term: bool,
         num_targets: int,
         relevance: bool = False,
+        num_members: int | None = None,
     ) -> tuple[Tensor, Layout]:
         """Returns one vector a row: the flattened embeddings, the categories, and the extras.
 
         With `num_targets` above 0, the extras include statistics of that many target columns.
         With `relevance` and the linear term, a wide table of few rows ends in `RelevanceScaling`.
+        With `num_members` and a `PackedEmbedding`, it returns a vector for each member of a pack.
         """
         tensors: list[Tensor] = []
         widths: list[int] = []
         signs: list[int] = []
-        rows = self.schema.num_rows if self.schema else 0
+        rows, copies = self.schema.num_rows if self.schema else 0, num_members or 1
 
         def add(x: Tensor, own_widths: list[int], own_signs: Sequence[int] = ()) -> None:
-            tensors.append(x)
+            tensors.append(_for_each_member(x, own_widths, num_members) if num_members else x)
             widths.extend(own_widths)
             signs.extend(own_signs or [0] * len(own_widths))
 
@@ -124,10 +126,13 @@ class TableInputs:
         if vectors is not None:
             is_flat = len(vectors.shape) == 2
             flat = vectors if is_flat else keras.layers.Flatten(name="flatten")(vectors)
-            add(flat, self._widths_of(vectors), self._feature_signs() if self.constraints else ())
+            own_widths = [width // copies for width in self._widths_of(vectors)]
+            add(flat, own_widths, self._feature_signs() if self.constraints else ())
         if self.categorical:
             has_schema, is_gated = self.schema is not None, num_targets > 0
-            for part in category_parts.encode(self.codes, self.cardinalities, has_schema, is_gated):
+            for part in category_parts.encode(
+                self.codes, self.cardinalities, has_schema, is_gated, copies
+            ):
                 add(*part)
         linear_start = sum(widths)
         if linear_term and self.numerical:
@@ -141,6 +146,7 @@ class TableInputs:
                 num_targets,
                 rows,
                 self._feature_signs(),
+                copies,
             ):
                 add(*part)
 
@@ -154,7 +160,7 @@ class TableInputs:
         x = keras.layers.Concatenate(name="features")(tensors)
         is_wide = len(self.numerical) >= _WIDE_FROM and 0 < rows <= _MAX_ROWS_FOR_RELEVANCE
         if relevance and linear_term and is_wide:
-            x = self._relevance(tensors[0].shape[1], linear_start, x.shape[1])(x)
+            x = self._relevance(tensors[0].shape[-1], linear_start, x.shape[-1])(x)
         return x, layout
 
     def _relevance(self, embedded: int, linear_start: int, width: int) -> RelevanceScaling:
@@ -192,6 +198,15 @@ class TableInputs:
         if len(used) < len(features):
             x = Selection(used, name=f"{name}_without_cycles")(x)
         return [features[index] for index in used], x
+
+
+def _for_each_member(x: Tensor, widths: Sequence[int], members: int) -> Tensor:
+    """Returns (rows, members, width), from a part that they share or one with a copy for each."""
+    layers = keras.layers
+    if x.shape[1] == sum(widths):
+        return layers.RepeatVector(members)(x)
+    by_feature = layers.Reshape((len(widths), members, widths[0]))(x)
+    return layers.Reshape((members, sum(widths)))(layers.Permute((2, 1, 3))(by_feature))
 
 
 def _optional_entries(embedding: keras.layers.Layer | None) -> list[int]:

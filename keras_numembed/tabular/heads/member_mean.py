@@ -26,6 +26,8 @@ class MemberMean(OutputLayer):
         link: What the members' values came through last: "sigmoid", "softmax" or "linear".
             The model that it is in sets that.
         label_smoothing: How far training smooths the labels. `train` sets that.
+        hides_nan: Whether a member that has diverged gives the loss a harmless value, so that the
+            others of a pack train on. PyTorch's cross-entropy would raise.
 
     Shapes:
         (rows, members, outputs) to (rows, outputs).
@@ -35,11 +37,14 @@ class MemberMean(OutputLayer):
         super().__init__(**kwargs)
         self.seed_generator = keras.random.SeedGenerator()
         self.link, self.label_smoothing = "linear", 0.0
+        self.hides_nan = False
 
     @watchable
     def call(self, inputs: Tensor, training: bool = False) -> Tensor:
         if not training:
             return self.average(inputs)
+        if self.hides_nan:
+            inputs = ops.where(ops.isnan(inputs), 0.5, inputs)
         logits = inputs if self.link == "linear" else ops.log(ops.maximum(inputs, _TINY))
         if self.link == "sigmoid":
             logits = logits - ops.log(ops.maximum(1 - inputs, _TINY))
