@@ -1,4 +1,4 @@
-"""Checks a machine: the layers against their CPU values, the benchmarks and a short search.
+"""Checks a machine: the layers against their CPU values, the benchmarks, a search and a pack.
 
     python -m benchmarks.check_device [--quick] [--require-gpu]
 
@@ -16,11 +16,12 @@ import time
 from pathlib import Path
 
 import keras
+import keras_tuner
 import numpy as np
 
 import keras_numembed as kne
 from benchmarks.records import environment
-from keras_numembed.training.devices import device_name
+from keras_numembed.training.devices import device_name, has_accelerator
 
 # Relative to each output's largest value. A GPU's matrix products keep 10 bits (TF32) by default.
 TOLERANCE = 5e-3
@@ -84,6 +85,23 @@ def check_search(folder: Path, trials: int, epochs: int) -> bool:
     return set(table.status) == {"COMPLETED"}
 
 
+def time_a_pack(folder: Path, quick: bool) -> bool:
+    """Times one pack against trials that run one at a time, and tells whether all finished."""
+    data = kne.datasets.load("synthetic")
+    hypermodel = kne.tuning.NumEmbedHyperModel(kne.Schema.infer(*data.train), space="pack")
+    options = {"validation_data": data.val, "verbose": 0, "max_steps": 2 if quick else None}
+    sizes = (2, 1) if quick else (64 if has_accelerator() else 16, 3)
+    tuners = {"in a pack": kne.tuning.RandomSearch, "one at a time": keras_tuner.RandomSearch}
+    statuses = set()
+    for (name, kind), trials in zip(tuners.items(), sizes, strict=True):
+        tuner = kind(hypermodel, hypermodel.objective, trials, seed=1, directory=folder / name)
+        start = time.perf_counter()
+        tuner.search(*data.train, **options)
+        print(f"Pack: {trials} trials {name}, {(time.perf_counter() - start) / trials:.1f} s each")
+        statuses |= set(kne.tuning.results_table(tuner).status)
+    return statuses == {"COMPLETED"}
+
+
 def main(argv: list[str] | None = None) -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="tiny sizes, to see that it runs")
@@ -95,7 +113,7 @@ def main(argv: list[str] | None = None) -> int:
         return 0
 
     print(f"Device: {device_name()} {environment()}", flush=True)
-    if arguments.require_gpu and "cpu" in device_name().lower():
+    if arguments.require_gpu and not has_accelerator():
         print("FAILED: Keras found no GPU. docs/installing.md has the line that adds CUDA.")
         return 1
     keras.utils.set_random_seed(0)
@@ -108,6 +126,7 @@ def main(argv: list[str] | None = None) -> int:
         else:
             print('Benchmarks: skipped. They need `pip install ".[benchmarks]"`.')
         passed &= check_search(Path(directory), *((1, 1) if arguments.quick else (4, 10)))
+        passed &= time_a_pack(Path(directory), arguments.quick)
     print(f"{'Passed' if passed else 'FAILED'} on {device_name()}")
     return 0 if passed else 1
 

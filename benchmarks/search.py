@@ -1,11 +1,11 @@
-"""Searches around the recipe on a clock, and scores the result on the test rows.
+"""Searches around the recipe and in packs, on a clock, and scores the result on the test rows.
 
-    python -m benchmarks.search --directory FOLDER [--tables california] [--minutes 10]
+    python -m benchmarks.search --directory FOLDER [--tables california] [--minutes 4]
 
 A search resumes from its folder. `benchmarks.estimators` gives the untuned scores beside it.
 """
 
-import functools
+import itertools
 import time
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,7 @@ from benchmarks import peers
 from benchmarks.records import RESULTS, append_record, markdown_table, read_records
 from benchmarks.runs import make_parser, run_once
 
+SPACES = ("recipe", "pack")
 TABLES = ("california", "churn", "concrete", "gesture", "hmeq", "king_county")
 
 
@@ -32,17 +33,15 @@ class TimedTuner(kne.tuning.TPETuner):
         append_record(self.times_file, {"trial": trial.trial_id, "seconds": self.clock.spent})
 
 
-def run(folder: Path, table: str, minutes: float, directory: Path) -> dict[str, Any]:
+def run(folder: Path, table: str, space: str, minutes: float, directory: Path) -> dict[str, Any]:
     """Returns the ensemble's test score, and that of each trial that was the best so far."""
     data = kne.datasets.load(table, folder, as_frame=True)
     schema = kne.Schema.infer(*data.train, task=data.task)
-    hypermodel = kne.tuning.NumEmbedHyperModel(schema, space="recipe")
-    tuner = TimedTuner(
-        hypermodel, time_limit=minutes * 60, seed=0, directory=directory, project_name=table
-    )
+    hypermodel = kne.tuning.NumEmbedHyperModel(schema, space=space)
+    folder_options = {"directory": directory, "project_name": f"{table}_{space}_{minutes:g}"}
+    tuner = TimedTuner(hypermodel, time_limit=minutes * 60, seed=0, **folder_options)
     tuner.search(*data.train, validation_data=data.val, verbose=0)
     seconds, start = tuner.clock.spent, time.perf_counter()
-    tuner.load_model = functools.cache(tuner.load_model)
     ensemble = kne.tuning.best_ensemble(tuner, *data.val)
     record = {"seconds": round(seconds), "ensemble_seconds": round(time.perf_counter() - start)}
     curve, best = [], np.inf
@@ -52,7 +51,8 @@ def run(folder: Path, table: str, minutes: float, directory: Path) -> dict[str, 
             score = peers.score_model(data.task, tuner.load_model(trial), *data.test)
             curve, best = [*curve, [round(ended["seconds"]), score]], trial.score
     score = peers.score_model(data.task, ensemble, *data.test)
-    return record | {"trials": len(tuner.oracle.trials), "curve": curve, "score": score}
+    finished = sum(trial.status == "COMPLETED" for trial in tuner.oracle.trials.values())
+    return record | {"trials": finished, "curve": curve, "score": score}
 
 
 def untuned_score(table: str) -> float:
@@ -63,14 +63,15 @@ def untuned_score(table: str) -> float:
 
 
 def report(records: list[dict[str, Any]]) -> str:
-    """Returns the table of scores."""
+    """Returns a row for each table that both spaces have searched for as long."""
+    runs = {(one["table"], one["minutes"], one["space"]): one for one in records}
     rows = []
-    for record in records:
-        scores = untuned_score(record["table"]), record["curve"][-1][1], record["score"]
-        time = f"{record['seconds']} of {record['minutes'] * 60:.0f}"
-        gain = f"{scores[2] / scores[0] - 1:+.1%}"
-        rows.append([record["table"], time, record["trials"], *map(peers.show, scores), gain])
-    header = ["table", "seconds", "trials", "untuned", "best trial", "ensemble", "difference"]
+    for table, minutes in sorted({key[:2] for key in runs}):
+        pair = [runs[key] for space in SPACES if (key := (table, minutes, space)) in runs]
+        if len(pair) == len(SPACES):
+            scores = map(peers.show, [untuned_score(table), *(one["score"] for one in pair)])
+            rows.append([table, f"{minutes:g}", *scores, *(one["trials"] for one in pair)])
+    header = ["table", "minutes", "untuned", *SPACES, *(f"{space}'s trials" for space in SPACES)]
     return markdown_table(header, rows)
 
 
@@ -78,12 +79,12 @@ def main(argv: list[str] | None = None) -> None:
     parser = make_parser(__doc__, "search")
     parser.add_argument("--directory", type=Path, required=True)
     parser.add_argument("--tables", nargs="*", default=TABLES)
-    parser.add_argument("--minutes", type=float, default=10)
+    parser.add_argument("--spaces", nargs="+", choices=SPACES, default=SPACES)
+    parser.add_argument("--minutes", type=float, default=4)
     arguments = parser.parse_args(argv)
-    for table in arguments.tables:
-        minutes = arguments.minutes
-        job = arguments.data, table, minutes, arguments.directory
-        run_once(arguments.output, {"table": table, "minutes": minutes}, run, *job)
+    for table, space in itertools.product(arguments.tables, arguments.spaces):
+        key = {"table": table, "space": space, "minutes": arguments.minutes}
+        run_once(arguments.output, key, run, arguments.data, *key.values(), arguments.directory)
     print(report(read_records(arguments.output)))
 
 

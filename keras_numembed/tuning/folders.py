@@ -5,7 +5,16 @@ from pathlib import Path
 
 LAST_WEIGHTS = "checkpoint_last.weights.h5"
 """A packed trial's last epoch, beside its best. `best_ensemble` chooses among both."""
-_OF_THE_SEARCH = ("oracle.json", "manifest.json", "manifest.copy.json", "tuner0.json", "chief.json")
+DEFAULT_MODEL = "default_model.keras"
+"""The recipe's model, which a search of packs trains first, for `best_ensemble`."""
+_OF_THE_SEARCH = (
+    DEFAULT_MODEL,
+    "oracle.json",
+    "manifest.json",
+    "manifest.copy.json",
+    "tuner0.json",
+    "chief.json",
+)
 _OF_A_PROCESS = (".clock.json", ".beat")
 _OF_A_TRIAL = (
     "trial.json",

@@ -1,6 +1,7 @@
-"""The ensemble of a search of packs, which is a pack itself."""
+"""The ensemble of a search of packs: as under `preset="pack"`, the default model and a pack."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import keras
@@ -8,10 +9,12 @@ from keras_tuner.engine.trial import Trial
 
 from keras_numembed import internals
 from keras_numembed.models.builders.pack import resized
+from keras_numembed.models.ensembling import average_of
+from keras_numembed.tabular.heads.weighted_average import WeightedAverage
 from keras_numembed.training.pack import choosing, slices
 from keras_numembed.training.pack.judge import Judge
 from keras_numembed.tuning import manifest
-from keras_numembed.tuning.folders import LAST_WEIGHTS
+from keras_numembed.tuning.folders import DEFAULT_MODEL, LAST_WEIGHTS
 from keras_numembed.tuning.hypermodel import seeded
 from keras_numembed.tuning.pack_space import PackSearch
 from keras_numembed.tuning.pack_trials import LAST_EPOCH
@@ -26,10 +29,64 @@ class StoredSnapshot(NamedTuple):
     epochs: int
 
 
-def join_snapshots(
-    tuner: Any, trials: Sequence[Trial], single: keras.Model, scorer: Scorer, size: int
+def ensemble_of_packs(
+    tuner: Any,
+    trials: Sequence[Trial],
+    single: keras.Model,
+    scorer: Scorer,
+    size: int,
+    refit: tuple[Any, Any, Mapping[str, Any]] | None,
+) -> keras.Model:
+    """Does what `best_ensemble` does.
+
+    Args:
+        tuner, trials: The search, and its best trials.
+        single: The first one's model, which is overwritten.
+        scorer: For the validation rows.
+        size: The most snapshots.
+        refit: The x, y and options of a refit, if one is wanted.
+    """
+    judge = Judge(scorer.plan, scorer.rows, scorer.losses)
+    of_best_trial = scorer.to_lower([scorer.outputs_of(single)])
+    pack, chosen = _join_snapshots(tuner, trials, single, scorer, judge, size)
+    default = _load_default(tuner) if size > 1 else None
+    share = 1.0
+    if default is not None:
+        share = choosing.share_of_pack(judge.predict(default), judge.predict(pack), judge)
+        pairs = zip(scorer.outputs_of(default), scorer.outputs_of(pack), strict=True)
+        if scorer.to_lower([[a + (b - a) * share for a, b in pairs]]) > of_best_trial:
+            share = 1.0
+    if refit is not None:
+        _refit_snapshots(tuner.hypermodel, pack, chosen, *refit)
+    if default is None or share == 1:
+        return pack
+    if refit is not None:
+        space = tuner.hypermodel._space
+        with seeded(tuner.hypermodel.seed):
+            default = space.train_default(space.values(trials[0].hyperparameters), *refit)
+    model = average_of([default, pack], WeightedAverage)
+    choosing.set_share(model, share)
+    return model
+
+
+def _load_default(tuner: Any) -> keras.Model | None:
+    """A tuner that runs its trials one at a time leaves none."""
+    path = Path(tuner.project_dir, DEFAULT_MODEL)
+    try:
+        return keras.saving.load_model(path) if path.exists() else None
+    except (OSError, ValueError) as error:
+        raise manifest.damaged(path, error) from None
+
+
+def _join_snapshots(
+    tuner: Any,
+    trials: Sequence[Trial],
+    single: keras.Model,
+    scorer: Scorer,
+    judge: Judge,
+    size: int,
 ) -> tuple[keras.Model, list[StoredSnapshot]]:
-    """Returns the ensemble and its snapshots. `single` is any trial's model, and is overwritten."""
+    """Returns the pack of the chosen snapshots, and those."""
     candidates = [_snapshot(one, BEST_EPOCH) for one in trials]
     lasts = [_snapshot(one, LAST_EPOCH) for one in trials if one.metrics.exists(LAST_EPOCH)]
     candidates += [one for one in lasts if one not in candidates]
@@ -44,7 +101,6 @@ def join_snapshots(
             raise manifest.damaged(path, error) from None
         return single
 
-    judge = Judge(scorer.plan, scorer.rows, scorer.losses)
     predictions = [judge.predict(load(one)) for one in candidates]
     chosen = [candidates[index] for index in choosing.choose(predictions, len(trials), judge, size)]
 
@@ -64,7 +120,7 @@ def join_snapshots(
     return model, chosen[:count]
 
 
-def refit_snapshots(
+def _refit_snapshots(
     hypermodel: Any,
     model: keras.Model,
     chosen: Sequence[StoredSnapshot],

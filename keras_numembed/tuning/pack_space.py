@@ -12,7 +12,8 @@ from keras_tuner.errors import FatalValueError
 
 from keras_numembed.arguments import check_float, check_int, check_rate
 from keras_numembed.data.schema import Schema
-from keras_numembed.models.builders.pack import build_pack
+from keras_numembed.models.builders.pack import BLOCK_DIM, build_pack
+from keras_numembed.models.table_model import with_other_graph
 from keras_numembed.tabular.backbones.packed_mlp import MAX_BLOCKS
 from keras_numembed.training.callbacks import Deadline, History, deadline_after
 from keras_numembed.training.compiling import compile_model
@@ -23,6 +24,7 @@ from keras_numembed.training.pack.members import Member
 from keras_numembed.training.pack.trainer import PackTrainer, Result
 from keras_numembed.training.recipe import Recipe, make_muon, pack_spans, read_split
 from keras_numembed.tuning.ranges import Range, Ranges
+from keras_numembed.tuning.recipe_space import head_arguments
 from keras_numembed.tuning.space import declare, declared_by_user
 from keras_numembed.tuning.trials import Trial
 
@@ -57,10 +59,8 @@ class PackSpace:
         return 0
 
     def build(self, values: Mapping[str, Any]) -> tuple[keras.Model, dict[str, Any]]:
-        own = {"num_numerical", "cardinalities", "normalization"}
-        heads = {key: one for key, one in self.model_arguments.items() if key not in own}
         sizes = {name: values[name] for name in _SHAPES if name in values}
-        model = build_pack(self.schema, 1, **sizes, **heads)
+        model = build_pack(self.schema, 1, **sizes, **head_arguments(self.model_arguments))
         recipe = Recipe(learning_rate=values["learning_rate"], weight_decay=values["weight_decay"])
         return model, {"optimizer": make_muon(recipe, self.schema.num_rows)}
 
@@ -81,6 +81,19 @@ class PackSpace:
         if search.trainer.split.whole:
             search.trainer.refit(model, [(result.best.member, result.best.epoch + 1)])
         return history
+
+    def train_default(
+        self, values: Mapping[str, Any], x: Any, y: Any, options: Mapping[str, Any]
+    ) -> keras.Model:
+        """Returns the recipe's trained model, with the sizes that all trials share, uncompiled."""
+        recipe = Recipe(
+            backbone_options={"block_dim": values.get("block_dim", BLOCK_DIM)},
+            num_bins=values.get("num_bins"),
+            batch_size=values.get("batch_size"),
+        )
+        model = recipe.build(self.schema, **head_arguments(self.model_arguments))
+        recipe.train(model, x, y, **options)
+        return with_other_graph(model, model.input, model.output, model.name)
 
     def _ranges(self) -> Ranges:
         spans = pack_spans(Recipe(), self.schema.num_rows)

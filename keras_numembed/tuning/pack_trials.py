@@ -13,9 +13,11 @@ from keras_tuner.errors import FailedTrialError
 
 from keras_numembed import internals
 from keras_numembed.training.callbacks import Deadline
+from keras_numembed.training.metrics import name_of
+from keras_numembed.training.pack.limits import check_options
 from keras_numembed.training.pack.trainer import Result
 from keras_numembed.tuning import trials as single_trials
-from keras_numembed.tuning.folders import LAST_WEIGHTS
+from keras_numembed.tuning.folders import DEFAULT_MODEL, LAST_WEIGHTS
 from keras_numembed.tuning.hypermodel import NumEmbedHyperModel, seeded
 from keras_numembed.tuning.oracles import HyperbandOracle
 from keras_numembed.tuning.pack_space import NO_HYPERBAND, PackSearch
@@ -57,10 +59,11 @@ class PackedTrials:
 
         If it raises, the oracle takes back those that have not ended.
         """
-        tuner, began = self.tuner, time.monotonic()
+        tuner = self.tuner
         callbacks = copy.deepcopy(list(kwargs.pop("callbacks", None) or ()))
         if self.search is None:
-            self.search = self._start(first, x, y, kwargs, callbacks)
+            self.search = self._start(first, x, y, kwargs)
+        began = time.monotonic()
         if tuner.time_limit < math.inf:
             callbacks.append(Deadline(tuner.clock.end))
         others = self._ask(self.search.trainer.size - 1)
@@ -77,28 +80,46 @@ class PackedTrials:
         tuner.clock.note_pack(time.monotonic() - began)
         return self._store(first, results[0])
 
-    def _start(
-        self, trial: Trial, x: Any, y: Any, kwargs: Mapping[str, Any], callbacks: Any
-    ) -> PackSearch:
-        tuner, hypermodel, hp = self.tuner, self.tuner.hypermodel, trial.hyperparameters
+    def _start(self, trial: Trial, x: Any, y: Any, kwargs: Mapping[str, Any]) -> PackSearch:
+        """Checks the arguments, trains the default model if the folder lacks it, and compiles."""
+        tuner, hypermodel = self.tuner, self.tuner.hypermodel
         metrics = [*hypermodel.score.extra_metrics(), *(kwargs.get("metrics") or ())]
         options = {**kwargs, "metrics": metrics or None}
-        objective = tuner._local_oracle.objective
-        seconds = (tuner.time_limit - tuner.clock.spent) / _PACKS_IN_A_SEARCH
-        most = tuner._local_oracle.max_trials or math.inf
-        with single_trials.sorting_errors(has_begun=lambda: False), seeded(hypermodel.seed):
+        values = hypermodel._space.values(trial.hyperparameters)
+        with single_trials.sorting_errors(has_begun=lambda: False):
             hypermodel._check_options(options)
-            if options.get("refit"):
-                raise ValueError(
-                    "A search of packs takes no `refit`. Give `best_ensemble` `refit_on`."
-                )
-            values = hypermodel._space.values(hp)
-            search = PackSearch(
-                hypermodel._make_model(values), values, x, y, options, most, seconds
-            )
-            names = search.trainer.single.evaluate(search._scored, return_dict=True, verbose=0)
+            with seeded(hypermodel.seed):
+                single = hypermodel._make_model(values)
+            self._check(single, options)
+            self._train_default(values, x, y, kwargs)
+            seconds = (tuner.time_limit - tuner.clock.spent) / _PACKS_IN_A_SEARCH
+            most = tuner._local_oracle.max_trials or math.inf
+            with seeded(hypermodel.seed):
+                return PackSearch(single, values, x, y, options, most, seconds)
+
+    def _check(self, single: keras.Model, options: Mapping[str, Any]) -> None:
+        check_options(single, options)
+        if options.get("refit"):
+            raise ValueError("A search of packs takes no `refit`. Give `best_ensemble` `refit_on`.")
+        if (plan := self.tuner.hypermodel.training_objective).only_output:
+            names = ["loss", *map(name_of, plan.metrics(options["metrics"])[0])]
+            objective = self.tuner._local_oracle.objective
             single_trials.check_objective(objective, [f"val_{name}" for name in names])
-        return search
+
+    def _train_default(
+        self, values: Mapping[str, Any], x: Any, y: Any, options: Mapping[str, Any]
+    ) -> None:
+        tuner, path = self.tuner, Path(self.tuner.project_dir, DEFAULT_MODEL)
+        if path.exists() and any(
+            path.parent.glob("trial_*/checkpoint*")
+        ):  # Else the rows may differ.
+            return
+        clock = [Deadline(tuner.clock.end)] if tuner.time_limit < math.inf else []
+        with seeded(tuner.hypermodel.seed):
+            model = tuner.hypermodel._space.train_default(
+                values, x, y, {**options, "callbacks": clock}
+            )
+        model.save(path)
 
     def _ask(self, count: int) -> list[Trial]:
         """Returns up to so many more trials. The oracle gives one tuner ID one trial at a time."""

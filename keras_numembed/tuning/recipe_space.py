@@ -64,9 +64,8 @@ class RecipeSpace:
         return zlib.crc32(" ".join(changed).encode())
 
     def build(self, values: Mapping[str, Any]) -> tuple[keras.Model, dict[str, Any]]:
-        recipe, own = self._recipe(values), {"num_numerical", "cardinalities", "normalization"}
-        heads = {key: one for key, one in self.model_arguments.items() if key not in own}
-        model = recipe.build(self.schema, **heads)
+        recipe = self._recipe(values)
+        model = recipe.build(self.schema, **head_arguments(self.model_arguments))
         return model, {"optimizer": make_muon(recipe, self.schema.num_rows)}
 
     def train(
@@ -111,6 +110,12 @@ class RecipeSpace:
             batch_size=values.get("batch_size"),
             **{name: values[name] for name in ("learning_rate", "num_bins", "sigma", "fine_sigma")},
         )
+
+
+def head_arguments(model_arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns those of a builder's arguments that `Recipe.build` takes too."""
+    own = {"num_numerical", "cardinalities", "normalization"}
+    return {key: one for key, one in model_arguments.items() if key not in own}
 
 
 class Pruning(keras.callbacks.Callback):

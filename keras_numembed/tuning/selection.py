@@ -11,7 +11,7 @@ from keras_numembed.models.ensembling import ensemble
 from keras_numembed.models.inputs import is_dataset
 from keras_numembed.training.pack import choosing
 from keras_numembed.tuning.hypermodel import NumEmbedHyperModel
-from keras_numembed.tuning.pack_ensemble import join_snapshots, refit_snapshots
+from keras_numembed.tuning.pack_ensemble import ensemble_of_packs
 from keras_numembed.tuning.pack_trials import has_packs
 from keras_numembed.tuning.results import finished_trials
 from keras_numembed.tuning.scoring import Scorer
@@ -35,7 +35,8 @@ def best_ensemble(
     From the best 16 it adds, one at a time, whichever helps most. A few rows favour a small
     ensemble by chance, so it keeps the largest stage that they cannot tell from the best one. On
     these rows it is never worse than the best trial, in the search's metric. After a search of
-    packs, it chooses among the best and last epochs of 48 trials, as `preset="pack"` does.
+    packs, it chooses among the best and last epochs of 48 trials, and averages them with the
+    recipe's model, as `preset="pack"` does.
 
     Args:
         tuner: A tuner after its search. Over a hypermodel of your own, the choice is by the loss.
@@ -67,10 +68,8 @@ def best_ensemble(
     options = {"validation_data": (x_val, y_val, sample_weight), "refit": True}
     options |= ({"sample_weight": weight[0]} if weight else {}) | dict(refit_options or {})
     if is_of_packs:
-        model, chosen_snapshots = join_snapshots(tuner, trials, models[0], scorer, max_size)
-        if refit_on is not None:
-            refit_snapshots(tuner.hypermodel, model, chosen_snapshots, x, y, options)
-        return model
+        refit = None if refit_on is None else (x, y, options)
+        return ensemble_of_packs(tuner, trials, models[0], scorer, max_size, refit)
 
     models += map(tuner.load_model, trials[1:])
     outputs = list(map(scorer.outputs_of, models))

@@ -18,7 +18,7 @@ def test_the_device_check_passes_on_the_cpu(capsys, monkeypatch):
 
 
 def test_the_device_check_fails_if_it_needs_a_gpu(capsys, monkeypatch):
-    monkeypatch.setattr(check_device, "device_name", lambda: "/device:CPU:0")
+    monkeypatch.setattr(check_device, "has_accelerator", lambda: False)
     assert check_device.main(["--require-gpu"]) == 1 and "no GPU" in capsys.readouterr().out
 
 

@@ -113,7 +113,7 @@ def test_the_choice_finds_snapshots_whose_errors_cancel():
     snapshots = [[np.float32(truth + error)] for error in (noise, noise * 1.1, np.nan, -noise * 2)]
     assert sorted(choosing.choose(snapshots, 2, judge, 3)) == [0, 0, 3]
     assert choosing.share_of_pack([np.float32(truth)], snapshots[0], judge) == 0
-    assert choosing.share_of_pack(snapshots[0], [np.float32(truth)], judge) > 0.8
+    assert choosing.share_of_pack(snapshots[0], [np.float32(truth)], judge) > 0.75
 
 
 def test_the_size_follows_the_device_the_time_and_the_width(monkeypatch):

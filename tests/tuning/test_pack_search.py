@@ -48,8 +48,10 @@ def test_each_member_is_an_ordinary_trial(tmp_path, packs):
     assert list(table.status) == ["COMPLETED"] * 6 and table.val_rmse.is_unique
     assert set(table.num_blocks) == {2} and table.sigma.between(0.2, 0.3).all()
     assert rmse(tuner.get_best_models()[0]) == pytest.approx(table.val_rmse[0], rel=1e-4)
+    default = keras.saving.load_model(f"{tuner.project_dir}/default_model.keras")
     assert (
-        rmse(kne.tuning.best_ensemble(tuner, *VALIDATION, max_size=4)) <= table.val_rmse[0] + 1e-6
+        rmse(kne.tuning.best_ensemble(tuner, *VALIDATION, max_size=4))
+        <= min(table.val_rmse[0], rmse(default)) + 1e-6
     )
 
 
@@ -74,7 +76,7 @@ def test_an_interrupted_search_ends_as_a_whole_one(tmp_path, is_new_tuner):
     found, expected = map(kne.tuning.results_table, (tuner, whole))
     np.testing.assert_allclose(found.val_rmse, expected.val_rmse, rtol=1e-4)
     make_pack_tuner(tmp_path / "b", 8, overwrite=True)
-    assert not list(tmp_path.glob("b/*/trial_*"))
+    assert not [*tmp_path.glob("b/*/trial_*"), *tmp_path.glob("b/*/*.keras")]
 
 
 def test_a_diverging_trial_fails_alone(tmp_path):

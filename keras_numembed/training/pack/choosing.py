@@ -5,12 +5,14 @@ from collections.abc import Sequence
 import keras
 import numpy as np
 
+from keras_numembed.models.wiring import layers_of
+from keras_numembed.tabular.heads.weighted_average import WeightedAverage
 from keras_numembed.training import calibration
 from keras_numembed.training.pack.judge import Judge, Predictions
 
 ENSEMBLE_SIZE = 16
 MAX_CANDIDATES = 48
-_USUAL_SHARE, _PRIOR = 0.6, 8.0  # A normal prior on the pack's share, of deviation 1/4.
+_USUAL_SHARE, _PRIOR = 0.6, 18.0  # A normal prior on the pack's share, of deviation 1/6.
 
 
 def choose(snapshots: Sequence[Predictions], members: int, judge: Judge, size: int) -> list[int]:
@@ -41,6 +43,12 @@ def calibrate(model: keras.Model, judge: Judge) -> None:
             output.members.log_sharpness.assign(sharpness)
         elif output.has_quantiles:
             output.readout.calibrate(predicted, output.readout.encode(rows.y), rows.weight)
+
+
+def set_share(model: keras.Model, share: float) -> None:
+    """Sets the pack's share in a mean of the default model and a pack."""
+    for layer in layers_of(model, WeightedAverage):
+        layer.shares.assign([[1 - share, share]])
 
 
 def share_of_pack(default: Predictions, pack: Predictions, judge: Judge) -> float:

@@ -126,8 +126,7 @@ def _assemble(
     slices.set_members(ensemble, [one.weights for one in chosen])
     choosing.calibrate(ensemble, judge)
     share = choosing.share_of_pack(judge.predict(default), judge.predict(ensemble), judge)
-    for layer in wiring.layers_of(model, WeightedAverage):
-        layer.shares.assign([[1 - share, share]])
+    choosing.set_share(model, share)
     if trainer.settings.verbose:
         print(f"The chosen snapshots get {share:.0%} of the mean, and the default model the rest")
     return chosen
