@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import matplotlib.pyplot as plt
+import numpy as np
 import pandas as pd
 from matplotlib.ticker import PercentFormatter
 
@@ -16,7 +17,7 @@ from benchmarks import peers
 from benchmarks.estimators import mean_score
 from benchmarks.records import RESULTS, read_records
 from benchmarks.runs import make_parser
-from benchmarks.search import untuned_score
+from benchmarks.search import SPACES, untuned_score
 
 DOCS = Path(__file__).parents[1] / "docs"
 
@@ -47,21 +48,23 @@ def against_catboost(index: dict[str, Any]) -> None:
 
 
 def search_over_time() -> None:
-    """The best trial so far, and as a star the ensemble, beside the untuned estimator."""
-    _, ax = plt.subplots(figsize=(8, 3.4), layout="constrained")
-    for record in read_records(RESULTS / "search.jsonl"):
-        untuned, end = untuned_score(record["table"]), record["seconds"]
-        seconds, scores = zip(*record["curve"], [end, record["curve"][-1][1]], strict=True)
-        changes = [score / untuned - 1 for score in scores]
-        (line,) = ax.step(
-            [one / 60 for one in seconds], changes, where="post", label=record["table"]
-        )
-        ax.plot(end / 60, record["score"] / untuned - 1, "*", color=line.get_color(), markersize=11)
-    ax.axhline(0, color="black", linewidth=0.8)
-    ax.set(xlabel="minutes", ylabel="test error against untuned", xlim=(0, None))
-    ax.set_title("The best trial so far, and the final ensemble (star)", fontsize=10)
-    ax.yaxis.set_major_formatter(PercentFormatter(1, decimals=1))
-    ax.legend(loc="center left", bbox_to_anchor=(1, 0.5), fontsize=8, frameon=False)
+    """In each space, the best trial so far and the ensemble, beside the untuned estimator."""
+    figure, axes = plt.subplots(1, 2, figsize=(9, 3.4), sharey=True, layout="constrained")
+    records = sorted(read_records(RESULTS / "search.jsonl"), key=lambda one: one["table"])
+    for ax, space in zip(axes, SPACES, strict=True):
+        for record in (one for one in records if one["space"] == space):
+            untuned, end = untuned_score(record["table"]), record["seconds"]
+            seconds, scores = np.transpose([*record["curve"], [end, record["curve"][-1][1]]])
+            (line,) = ax.step(
+                seconds / 60, scores / untuned - 1, where="post", label=record["table"]
+            )
+            ax.plot(end / 60, record["score"] / untuned - 1, "*", color=line.get_color(), ms=11)
+        ax.axhline(0, color="black", linewidth=0.8)
+        ax.set(xlabel="minutes", xlim=(0, None), ylim=(-0.18, 0.15), title=f"space={space!r}")
+    axes[0].set_ylabel("test error against untuned")
+    axes[0].yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    axes[1].legend(loc="center left", bbox_to_anchor=(1, 0.5), fontsize=8, frameon=False)
+    figure.suptitle("The best trial so far, and the final ensemble (star)", fontsize=10)
     plt.savefig(DOCS / "search.png", dpi=100)
 
 

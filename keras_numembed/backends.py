@@ -8,15 +8,19 @@ import keras
 import numpy as np
 
 
+def outside_any_graph() -> contextlib.AbstractContextManager[Any]:
+    """Returns a scope that steps out of a graph that TensorFlow is tracing."""
+    if keras.backend.backend() != "tensorflow":
+        return contextlib.nullcontext()
+    import tensorflow as tf
+
+    return tf.init_scope()
+
+
 def read_eagerly(variable: Any) -> np.ndarray | None:
     """Returns a variable's value even while a graph is traced, or None where it has none."""
     backend = keras.backend.backend()
-    scope: Any = contextlib.nullcontext()
-    if backend == "tensorflow":
-        import tensorflow as tf
-
-        scope = tf.init_scope()  # Steps out of the graph.
-    with scope:
+    with outside_any_graph():
         value = variable.value
         if backend == "jax":
             import jax
@@ -59,3 +63,36 @@ def to_dense(gradient: Any) -> Any:
     import tensorflow as tf
 
     return tf.convert_to_tensor(gradient)
+
+
+def call_on_host_if(condition: Any, function: Callable[[np.ndarray], None], value: Any) -> None:
+    """Calls a Python function from within a step. Under TensorFlow's XLA, nothing can."""
+    backend = keras.backend.backend()
+    if backend == "jax":
+        import jax
+
+        jax.lax.cond(condition, lambda: jax.debug.callback(function, value), lambda: None)
+    elif backend == "tensorflow":
+        import tensorflow as tf
+
+        def call() -> None:
+            tf.numpy_function(function, [value], [])
+
+        if tf.__internal__.get_enclosing_xla_context() is None:
+            tf.cond(condition, call, lambda: None)
+    elif not condition.is_meta and condition:
+        function(keras.ops.convert_to_numpy(value))
+
+
+def is_in_dataset_map() -> bool:
+    """Tells whether TensorFlow is tracing a function of `tf.data`."""
+    if keras.backend.backend() != "tensorflow":
+        return False
+    import tensorflow as tf
+
+    graph = tf.compat.v1.get_default_graph() if tf.inside_function() else None
+    while hasattr(graph, "outer_graph"):
+        if graph.name.startswith("Dataset_"):
+            return True
+        graph = graph.outer_graph
+    return False

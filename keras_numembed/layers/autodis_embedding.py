@@ -8,15 +8,15 @@ from keras import ops
 from keras_numembed.arguments import check_float, check_int
 from keras_numembed.layers.base.layer import (
     FanUniform,
-    FeatureLayer,
     Tensor,
     per_feature_matmul,
     register,
 )
+from keras_numembed.layers.base.raw_input import NormalizedInputLayer
 
 
 @register
-class AutoDisEmbedding(FeatureLayer):
+class AutoDisEmbedding(NormalizedInputLayer):
     """Embeds each feature as a learned soft choice among its own meta-embeddings.
 
     `f(x) = softmax(leaky_relu(slope * x) @ score_kernel / temperature) @ kernel`, with no

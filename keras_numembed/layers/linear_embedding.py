@@ -8,7 +8,6 @@ from keras import ops
 from keras_numembed.arguments import check_int
 from keras_numembed.layers.base.layer import (
     FanUniform,
-    FeatureLayer,
     LinearMap,
     Tensor,
     is_rising,
@@ -16,10 +15,11 @@ from keras_numembed.layers.base.layer import (
     signed,
     to_float64,
 )
+from keras_numembed.layers.base.raw_input import NormalizedInputLayer
 
 
 @register
-class LinearEmbedding(FeatureLayer):
+class LinearEmbedding(NormalizedInputLayer):
     """Embeds each feature as `slope * x + bias`, with its own two vectors.
 
     Args:

@@ -38,6 +38,8 @@ class OneBlobEncoding(StepEncoding):
         Müller et al. (2019); Gorishniy, Rubachev and Babenko (2022), section 5.2.
     """
 
+    _needs_normalized_input = True
+
     def __init__(
         self,
         num_bins: int | None = None,

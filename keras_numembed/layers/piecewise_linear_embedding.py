@@ -90,6 +90,10 @@ class PiecewiseLinearEmbedding(BinnedLayer):
         return self.embedding_dim
 
     @property
+    def _needs_normalized_input(self) -> bool:  # type: ignore[override]
+        return self.residual
+
+    @property
     def _bounds_input(self) -> bool:
         return self.clip and not self.residual
 

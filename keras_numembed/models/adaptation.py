@@ -12,8 +12,10 @@ from keras_numembed.binning.impurity import tree_targets
 from keras_numembed.data.diagnostics import finite_range, list_columns, warn_about_constants
 from keras_numembed.data.rows import Rows, feature_rows, flatten
 from keras_numembed.data.streams import check_stream_arguments
+from keras_numembed.data.targets import is_indicator
 from keras_numembed.exceptions import ColumnWarning, SettingsWarning, warn
 from keras_numembed.layers.base.binned import BinnedLayer
+from keras_numembed.layers.base.raw_input import NormalizedInputLayer, check_input
 from keras_numembed.layers.base.rescaling import RescalingLayer
 from keras_numembed.models import starting, wiring
 from keras_numembed.models.encoding import BatchEncoder
@@ -30,6 +32,8 @@ from keras_numembed.tabular.statistics.target_encoding import TargetEncoding
 from keras_numembed.tabular.table_embedding import TableEmbedding
 from keras_numembed.tabular.table_features import TableFeatures
 from keras_numembed.tabular.tabm import TabM
+
+_CHECKED_ROWS = 1024
 
 
 class MissingValueError(ValueError):
@@ -153,6 +157,7 @@ def adapt_layers(
         outputs = _outputs_of_a_model_without_graph(model, outputs, rows)
     if inner := [layer for layer in layers if layer not in at_ends]:
         tracing.adapt_in_turn(model, inner, *joint_target(rows, outputs))
+    _check_embeddings_inputs(model, rows)
     links = wiring.connect_heads(model, rows, outputs)
     for index, output in enumerate(outputs):
         check_target(model, replace(output, link=links[index]), rows.y[index], bool(untrained))
@@ -203,6 +208,8 @@ def warn_about_constant_inputs(model: keras.Model, layers: list[Any], rows: Rows
     is_first = any(not isinstance(layer, TargetLayer) for layer in layers)
     if is_first or (layers and schema_of(model)):
         for array, labels in numerical_inputs(rows):
+            if len(flatten(rows.x)) > 1 and is_indicator(array):
+                continue  # One-hot categories beside the table, with a place for unknown ones.
             columns = array.reshape(-1, array.shape[-1])
             warn_about_constants(np.greater_equal(*finite_range(columns)), labels)
 
@@ -241,9 +248,7 @@ def _bins_behind_normalization(model: keras.Model, layers: Sequence[Any]) -> lis
 
     That is known of the normalisation that a builder or a table layer has added by itself.
     """
-    added = [
-        one for one in layers if isinstance(one, RescalingLayer) and one.name == "normalization"
-    ]
+    added = list(filter(_is_added_normalization, layers))
     holders = wiring.layers_of(model, keras.Model | TableEmbedding) if added else []
     return [
         layer
@@ -251,6 +256,23 @@ def _bins_behind_normalization(model: keras.Model, layers: Sequence[Any]) -> lis
         if any(one in added for one in getattr(holder, "layers", None) or [holder.normalization])
         for layer in wiring.layers_of(holder, BinnedLayer)
     ]
+
+
+def _check_embeddings_inputs(model: keras.Model, rows: Rows) -> None:
+    """Spares the training step that check. Behind a builder's normalisation, none is needed."""
+    layers = wiring.layers_of(model, NormalizedInputLayer)
+    is_normalized = any(map(_is_added_normalization, wiring.layers_of(model, RescalingLayer)))
+    sample = Rows(rows.x).take(slice(None, None, len(rows) // _CHECKED_ROWS + 1))
+    inner = [one for one in tracing.adaptable_layers(model) if not isinstance(one, TargetLayer)]
+    for layer in layers if all(map(tracing.is_adapted, inner)) else ():
+        if layer._batches_to_check and layer.built and not is_normalized:
+            for x, _ in tracing.calls_of(model, sample, [layer]):
+                check_input(layer, x)
+        layer._batches_to_check = 0
+
+
+def _is_added_normalization(layer: keras.layers.Layer) -> bool:
+    return isinstance(layer, RescalingLayer) and layer.name == "normalization"
 
 
 def _adapt_to_target(layers: Sequence[TargetLayer], output: Output, rows: Rows) -> None:

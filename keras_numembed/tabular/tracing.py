@@ -60,7 +60,7 @@ def adapt_in_turn(root: Layer, layers: Sequence[Layer], rows: Rows, task: str | 
     while pending:
         layer = pending[0]
         if layer not in skipped:
-            _adapt(layer, _calls(root, rows, pending), rows, task)
+            _adapt(layer, calls_of(root, rows, pending), rows, task)
         pending = [other for other in pending if other is not layer]
 
 
@@ -83,7 +83,7 @@ def dry_run(root: Layer, inputs: Any) -> Any:
 
 def values_reaching(root: Layer, inputs: Any, layer: Layer, *, often: bool = False) -> np.ndarray:
     """Returns the input of a layer's first call. `often` spares compiling it anew each time."""
-    return _calls(root, Rows(inputs), [layer], often)[0][0]
+    return calls_of(root, Rows(inputs), [layer], often)[0][0]
 
 
 def to_tensors(inputs: Any) -> Any:
@@ -109,7 +109,7 @@ def unchanged_on_error(root: Layer) -> Iterator[None]:
         raise
 
 
-def _calls(
+def calls_of(
     root: Layer, rows: Rows, pending: Sequence[Layer], often: bool = False
 ) -> list[tuple[Any, Any]]:
     """Returns the input and the mask of each call of `pending[0]`. None of `pending` is run."""

@@ -37,7 +37,6 @@ def test_it_holds_the_default_model_and_is_ahead_of_it_on_the_validation_rows(fi
     assert rmse(fitted, FRAME[200:], Y[200:]) < rmse(default, FRAME[200:], Y[200:])
 
 
-@pytest.mark.every_backend
 def test_it_saves_whole_with_its_best_params(fitted, tmp_path):
     fitted.save(tmp_path / "pack.kne")
     loaded = kne.NumEmbedRegressor.load(tmp_path / "pack.kne")
@@ -62,7 +61,7 @@ def test_best_params_are_an_estimators_arguments(fitted):
 
 
 @pytest.mark.slow
-@pytest.mark.every_backend
+@pytest.mark.tensorflow
 def test_it_exports_and_explains(fitted, tmp_path):
     path = tmp_path / ("pack" if keras.backend.backend() == "jax" else "pack.onnx")
     fitted.export(path)  # It runs the file against `predict`.

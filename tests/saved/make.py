@@ -258,6 +258,32 @@ def store_objects(folder):
     return {"objects": outputs[:4]}
 
 
+def make_pack_tuner(folder, max_trials):
+    hp = keras_tuner.HyperParameters()
+    hp.Fixed("block_dim", 2)
+    hypermodel = kne.tuning.NumEmbedHyperModel(kne.Schema.infer(X[:, :1], Y), space="pack")
+    options = {"hyperparameters": hp, "seed": 0, "directory": folder, "project_name": "packs"}
+    return kne.tuning.TPETuner(hypermodel, max_trials=max_trials, **options)
+
+
+def search_packs(tuner):
+    """Returns the ensemble's predictions."""
+    rows = X[:, :1], Y
+    tuner.search(*rows, validation_data=rows, epochs=2, steps_per_epoch=1, verbose=0)
+    return kne.tuning.best_ensemble(tuner, *rows, max_size=2).predict_on_batch(rows[0])[:4]
+
+
+def store_packs(folder):
+    options = ESTIMATOR | {"preset": "pack", "backbone_options": {"block_dim": 2}}
+    regressor = kne.NumEmbedRegressor(**options).fit(X[:, :1], Y)
+    regressor.save(folder / "pack.kne")
+    found = {
+        "preset": regressor.predict(X[:4, :1]),
+        "search": search_packs(make_pack_tuner(folder, 2)),
+    }
+    np.savez(folder / "pack_predictions.npz", **found)
+
+
 def main():
     folder = HERE / kne.__version__
     folder.mkdir()
@@ -304,6 +330,7 @@ def main():
     np.savez(folder / "stack_predictions.npz", **store_stack(folder))
     np.savez(folder / "objects_predictions.npz", **store_objects(folder))
     store_decisions(folder)
+    store_packs(folder)
 
 
 if __name__ == "__main__":

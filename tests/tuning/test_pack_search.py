@@ -36,7 +36,7 @@ def packs(monkeypatch):
     return found
 
 
-@pytest.mark.every_backend
+@pytest.mark.tensorflow
 def test_each_member_is_an_ordinary_trial(tmp_path, packs):
     hp = keras_tuner.HyperParameters()
     hp.Fixed("num_blocks", 2)

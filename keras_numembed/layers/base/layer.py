@@ -11,6 +11,7 @@ import numpy as np
 from keras import ops, regularizers
 from keras.saving import serialize_keras_object
 
+from keras_numembed.backends import is_in_dataset_map, outside_any_graph, read_eagerly
 from keras_numembed.data.arrays import named_series, read_features
 from keras_numembed.layers.base.interception import watchable
 
@@ -186,6 +187,9 @@ class FeatureLayer(BaseLayer):
 
     _is_embedding = True
     """False for a layer that only prepares or rescales values."""
+    _needs_normalized_input = False
+    _initial_sum: float | None = None
+    """Of its first trained weight, by which it can tell that it is untrained."""
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**{**kwargs, "autocast": False})
@@ -221,7 +225,26 @@ class FeatureLayer(BaseLayer):
     def __call__(self, *args: Any, **kwargs: Any) -> Tensor:
         if args and not ops.is_tensor(args[0]) and named_series(args[0]) is not None:
             args = (self._read_frame(args[0]), *args[1:])
+        if self._is_embedding and self.trainable and is_in_dataset_map():
+            self._refuse_if_untrained(args[0] if args else kwargs["inputs"])
         return super().__call__(*args, **kwargs)
+
+    def _refuse_if_untrained(self, inputs: Tensor) -> None:
+        if not self.built:
+            with outside_any_graph():
+                self.build(tuple(inputs.shape))
+        if self._initial_sum is not None and self._initial_sum == self._sum_of_first_weight():
+            raise ValueError(
+                f"`{self.name}` has weights to learn, and inside `Dataset.map` they would stay as "
+                "they began: `fit` trains only the model's layers. Move it into the model, also "
+                "out of a `FeatureSpace` that is mapped. Or give it `trainable=False`."
+            )
+
+    def _sum_of_first_weight(self) -> float | None:
+        """Only TensorFlow can run a layer in `Dataset.map`."""
+        if not self.trainable_weights or keras.backend.backend() != "tensorflow":
+            return None
+        return float(np.sum(read_eagerly(self.trainable_weights[0]), dtype=np.float64))
 
     def _build_features(self, num_features: int) -> None:
         """Creates the weights."""
@@ -240,6 +263,7 @@ class FeatureLayer(BaseLayer):
         self.num_features = int(input_shape[-1])
         self.input_spec = keras.layers.InputSpec(min_ndim=2, axes={-1: self.num_features})
         self._build_features(self.num_features)
+        self._initial_sum = self._sum_of_first_weight()
 
     def _check_columns(self, count: int) -> None:
         """Raises if the layer was built for another number of columns."""
