@@ -90,7 +90,7 @@ def is_in_dataset_map() -> bool:
         return False
     import tensorflow as tf
 
-    graph = tf.compat.v1.get_default_graph() if tf.inside_function() else None
+    graph: Any = tf.compat.v1.get_default_graph() if tf.inside_function() else None
     while hasattr(graph, "outer_graph"):
         if graph.name.startswith("Dataset_"):
             return True

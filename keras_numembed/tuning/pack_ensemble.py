@@ -8,12 +8,12 @@ import keras
 from keras_tuner.engine.trial import Trial
 
 from keras_numembed import internals
+from keras_numembed.exceptions import FileWarning, warn
 from keras_numembed.models.builders.pack import resized
 from keras_numembed.models.ensembling import average_of
 from keras_numembed.tabular.heads.weighted_average import WeightedAverage
 from keras_numembed.training.pack import choosing, slices
 from keras_numembed.training.pack.judge import Judge
-from keras_numembed.tuning import manifest
 from keras_numembed.tuning.folders import DEFAULT_MODEL, LAST_WEIGHTS
 from keras_numembed.tuning.hypermodel import seeded
 from keras_numembed.tuning.pack_space import PackSearch
@@ -27,6 +27,7 @@ class StoredSnapshot(NamedTuple):
 
     trial: Trial
     epochs: int
+    path: Path
 
 
 def ensemble_of_packs(
@@ -74,8 +75,13 @@ def _load_default(tuner: Any) -> keras.Model | None:
     path = Path(tuner.project_dir, DEFAULT_MODEL)
     try:
         return keras.saving.load_model(path) if path.exists() else None
-    except (OSError, ValueError) as error:
-        raise manifest.damaged(path, error) from None
+    except (OSError, ValueError):
+        _warn_of_damage(path)
+        return None
+
+
+def _warn_of_damage(path: Path) -> None:
+    warn(f"{path} is damaged or missing, so the ensemble does without it.", FileWarning)
 
 
 def _join_snapshots(
@@ -87,21 +93,21 @@ def _join_snapshots(
     size: int,
 ) -> tuple[keras.Model, list[StoredSnapshot]]:
     """Returns the pack of the chosen snapshots, and those."""
-    candidates = [_snapshot(one, BEST_EPOCH) for one in trials]
-    lasts = [_snapshot(one, LAST_EPOCH) for one in trials if one.metrics.exists(LAST_EPOCH)]
-    candidates += [one for one in lasts if one not in candidates]
 
     def load(snapshot: StoredSnapshot) -> keras.Model:
-        path = internals.checkpoint_path(tuner, snapshot.trial.trial_id)
-        if snapshot != _snapshot(snapshot.trial, BEST_EPOCH):
-            path = path.with_name(LAST_WEIGHTS)
-        try:
-            single.load_weights(path)
-        except OSError as error:
-            raise manifest.damaged(path, error) from None
+        single.load_weights(snapshot.path)
         return single
 
-    predictions = [judge.predict(load(one)) for one in candidates]
+    bests = [_stored(tuner, one, BEST_EPOCH) for one in trials]
+    lasts = [_stored(tuner, one, LAST_EPOCH) for one in trials if one.metrics.exists(LAST_EPOCH)]
+    candidates, predictions = [], []
+    for snapshot in dict.fromkeys([*bests, *lasts]):
+        try:
+            predictions.append(judge.predict(load(snapshot)))
+        except OSError:
+            _warn_of_damage(snapshot.path)
+        else:
+            candidates.append(snapshot)
     chosen = [candidates[index] for index in choosing.choose(predictions, len(trials), judge, size)]
 
     # It went by the loss, and must not end behind the best trial in the search's metric.
@@ -133,10 +139,13 @@ def _refit_snapshots(
     options = {name: one for name, one in options.items() if name != "callbacks"}
     with seeded(hypermodel.seed):
         single = hypermodel._make_model(values[0])
+    with seeded(hypermodel.seed):  # As in the search, so that the members start as they did.
         search = PackSearch(single, values[0], x, y, options, most=len(chosen))
         members = map(search.member, values)
         search.trainer.refit(model, list(zip(members, (one.epochs for one in chosen), strict=True)))
 
 
-def _snapshot(trial: Trial, name: str) -> StoredSnapshot:
-    return StoredSnapshot(trial, round(trial.metrics.get_last_value(name)))
+def _stored(tuner: Any, trial: Trial, epoch_name: str) -> StoredSnapshot:
+    epochs, best = (round(trial.metrics.get_last_value(name)) for name in (epoch_name, BEST_EPOCH))
+    path = internals.checkpoint_path(tuner, trial.trial_id)
+    return StoredSnapshot(trial, epochs, path if epochs == best else path.with_name(LAST_WEIGHTS))

@@ -54,6 +54,9 @@ def test_every_layer(folder):
         }
         paths = [*folder.glob("*.keras"), *make.HERE.glob("*_format_*/*.keras")]
         models = [keras.saving.load_model(path, compile=False) for path in paths]
+        models += [
+            kne.NumEmbedRegressor.load(one).table_model_ for one in make.HERE.glob("*/pack.kne")
+        ]
         assert registered <= {type(layer) for one in models for layer in sublayers(one)}
 
 

@@ -135,3 +135,15 @@ def test_options_that_a_pack_cannot_follow_are_refused(tmp_path):
         kne.tuning.Hyperband(tuner.hypermodel, "val_loss", 4, directory=tmp_path / "h")
     with pytest.raises(ValueError, match="global_clipnorm"):
         tuner.search(X, Y, **FIT, global_clipnorm=1.0)
+
+
+def test_the_ensemble_does_without_files_that_were_cut_short(tmp_path):
+    tuner = make_pack_tuner(tmp_path, 4)
+    tuner.search(X, Y, **FIT)
+    worst = tuner.oracle.get_best_trials(4)[-1].trial_id
+    for pattern in ("*/default_model.keras", f"*/trial_{worst}/checkpoint.weights.h5"):
+        next(tmp_path.glob(pattern)).write_bytes(b"PK")
+    with pytest.warns(kne.FileWarning, match="does without") as caught:
+        model = kne.tuning.best_ensemble(tuner, *VALIDATION, max_size=2)
+    assert sum(one.category is kne.FileWarning for one in caught) == 2
+    assert rmse(model) <= kne.tuning.results_table(tuner).val_rmse[0] + 1e-6

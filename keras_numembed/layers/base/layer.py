@@ -244,7 +244,7 @@ class FeatureLayer(BaseLayer):
         """Only TensorFlow can run a layer in `Dataset.map`."""
         if not self.trainable_weights or keras.backend.backend() != "tensorflow":
             return None
-        return float(np.sum(read_eagerly(self.trainable_weights[0]), dtype=np.float64))
+        return float(np.asarray(read_eagerly(self.trainable_weights[0]), np.float64).sum())
 
     def _build_features(self, num_features: int) -> None:
         """Creates the weights."""

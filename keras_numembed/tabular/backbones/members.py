@@ -41,17 +41,23 @@ def are_members_rows() -> bool:
 
 
 def for_training(
-    members: Tensor, activation: Any, label_smoothing: float | None, seed: Any, may_be_rows: bool
+    members: Tensor,
+    activation: Any,
+    label_smoothing: float | None,
+    seed: Any,
+    may_be_rows: bool,
+    are_separate: bool = False,
 ) -> Tensor:
     """Returns what the loss gets for (rows, members, units) values before the activation."""
-    link = link_of(activation)
-    x, are_rows = members, may_be_rows and are_members_rows()
-    if not are_rows:
+    link, units = link_of(activation), members.shape[-1]
+    if may_be_rows and are_members_rows():
+        x = members if are_separate else ops.reshape(members, (-1, units))
+    else:
         is_chosen = draw_members(members, seed)
         x = score_one_train_all(members, is_chosen, activation(members), link == "softmax")
     if label_smoothing and link in ("sigmoid", "softmax"):
         x = smooth_labels(x, activation(x), label_smoothing)
-    return activation(ops.reshape(x, (-1, x.shape[-1])) if are_rows else x)
+    return activation(x if len(x.shape) == 2 else ops.reshape(x, (-1, units)))
 
 
 def draw_members(members: Tensor, seed: keras.random.SeedGenerator) -> Tensor:

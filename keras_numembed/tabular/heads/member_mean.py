@@ -26,8 +26,9 @@ class MemberMean(OutputLayer):
         link: What the members' values came through last: "sigmoid", "softmax" or "linear".
             The model that it is in sets that.
         label_smoothing: How far training smooths the labels. `train` sets that.
-        hides_nan: Whether a member that has diverged gives the loss a harmless value, so that the
-            others of a pack train on. PyTorch's cross-entropy would raise.
+        are_separate: Whether no member may affect another, as in a pack. One that has diverged
+            then gives the loss a harmless value: PyTorch's cross-entropy would raise.
+
 
     Shapes:
         (rows, members, outputs) to (rows, outputs).
@@ -37,19 +38,19 @@ class MemberMean(OutputLayer):
         super().__init__(**kwargs)
         self.seed_generator = keras.random.SeedGenerator()
         self.link, self.label_smoothing = "linear", 0.0
-        self.hides_nan = False
+        self.are_separate = False
 
     @watchable
     def call(self, inputs: Tensor, training: bool = False) -> Tensor:
         if not training:
             return self.average(inputs)
-        if self.hides_nan:
+        if self.are_separate:
             inputs = ops.where(ops.isnan(inputs), 0.5, inputs)
         logits = inputs if self.link == "linear" else ops.log(ops.maximum(inputs, _TINY))
         if self.link == "sigmoid":
             logits = logits - ops.log(ops.maximum(1 - inputs, _TINY))
         options = keras.activations.get(self.link), self.label_smoothing, self.seed_generator
-        return for_training(logits, *options, may_be_rows=True)
+        return for_training(logits, *options, may_be_rows=True, are_separate=self.are_separate)
 
     def _describe_output(self, before: Output) -> Output:
         return replace(before, members=self)

@@ -70,7 +70,7 @@ class PackTrainer:
         self._backbone.seed_generator.state.assign([self.seed, 0])
         self._blends = [output.members for output in own_plan.outputs]
         for blend in self._blends:
-            blend.hides_nan = True
+            blend.are_separate = True
         self._each_member = keras.Model(self.model.input, [one.input for one in self._blends])
 
         pairs = zip(self.model.trainable_weights, self.single.trainable_weights, strict=True)
