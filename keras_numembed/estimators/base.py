@@ -29,7 +29,7 @@ from keras_numembed.estimators.target_decoder import TargetDecoder
 from keras_numembed.migrations.estimators import upgrade_pickle
 from keras_numembed.models.ensembling import members_of
 from keras_numembed.models.explaining.explanation import feature_importances
-from keras_numembed.models.table_model import TableModel
+from keras_numembed.models.table_model import TableModel, uncompiled
 from keras_numembed.training.callbacks import deadline_after, seconds_until
 from keras_numembed.training.pack.members import as_arguments
 from keras_numembed.training.pack.preset import has_pack
@@ -139,9 +139,9 @@ class NumEmbedEstimator(BaseEstimator):
                 )
             except KeyboardInterrupt:
                 if so_far.history:
-                    self._set_fitted(_uncompiled(model), so_far.history, seed)
+                    self._set_fitted(uncompiled(model), so_far.history, seed)
                 raise
-        return self._set_fitted(_uncompiled(model), history.history, seed)
+        return self._set_fitted(uncompiled(model), history.history, seed)
 
     @property
     def schema_(self) -> Any:
@@ -323,10 +323,6 @@ class NumEmbedEstimator(BaseEstimator):
         hidden = layers["dense_1"].output if "dense_1" in layers else layers["head"].input
         vectors = keras.ops.mean(hidden, axis=1) if len(hidden.shape) == 3 else hidden
         return TableModel(model.input, vectors, schema=self.schema_)
-
-
-def _uncompiled(model: TableModel) -> TableModel:
-    return TableModel(model.input, model.output, model.name, schema=model.schema)
 
 
 def _read_callbacks(given: Any) -> list[keras.callbacks.Callback]:

@@ -422,6 +422,11 @@ def with_other_graph(model: keras.Model, inputs: Any, outputs: Any, name: str) -
     return result
 
 
+def uncompiled(model: keras.Model) -> keras.Model:
+    """Returns the same graph and weights, without an optimizer."""
+    return with_other_graph(model, model.input, model.output, model.name)
+
+
 def _for_keras(x: Any) -> Any:
     return x.for_backend() if isinstance(x, Batches) else x
 

@@ -102,6 +102,11 @@ def narrow_quantiles(plan: CompilePlan, split: Split) -> None:
             output.readout.narrow(split.growth ** (-1 / 3))
 
 
+def likelihood_unit(mean_loss: float) -> float:
+    """A regression loss over twice its mean is about the negative log likelihood."""
+    return 2 * abs(mean_loss) + 1e-12
+
+
 def fit_blend(output: Output, members: np.ndarray, rows: Rows) -> list[np.ndarray]:
     """Returns a `MemberBlend`'s likeliest weights, under a prior: few rows move them little."""
     layer, y = output.members, encode_target(output, rows.y)
@@ -113,8 +118,7 @@ def fit_blend(output: Output, members: np.ndarray, rows: Rows) -> list[np.ndarra
         trials = (values + nudges).astype(np.float32)
         return score(np.stack([layer.blend(members, *np.split(one, [-1])) for one in trials]))
 
-    # A regression loss over twice its mean is about the negative log likelihood.
-    unit = 2 * abs(losses_around(start)[0]) + 1e-12 if layer.task == "regression" else 1.0
+    unit = likelihood_unit(losses_around(start)[0]) if layer.task == "regression" else 1.0
 
     def cost_and_slope(values: np.ndarray) -> tuple[float, np.ndarray]:
         trials = values + nudges

@@ -9,6 +9,7 @@ import keras
 from keras_numembed.backends import copy_to_numpy
 from keras_numembed.exceptions import TrainingWarning, warn
 from keras_numembed.models import adaptation
+from keras_numembed.models.batches import Batches
 from keras_numembed.training import calibration
 from keras_numembed.training.callbacks import Deadline, EarlyStopping, Logs
 from keras_numembed.training.compile_plan import CompilePlan
@@ -79,10 +80,7 @@ class Refit(keras.callbacks.Callback):
         if settings.verbose:
             print(f"Repeating the fit on all {len(whole):,} rows")
         self.start_over()
-        adaptation.adapt_layers(model, self.adapted, whole.rows, plan.outputs)
-        calibration.bound_members(plan, whole.rows)
-        factors = plan.class_factors(settings.class_weight, whole.rows)
-        batches = whole.training_batches(plan, settings, factors)
+        batches = adapt_to_all_rows(whole, plan, settings, self.adapted)
 
         callbacks: list[keras.callbacks.Callback] = []
         if isinstance(model.optimizer.learning_rate, keras.Variable):  # Else it is a schedule.
@@ -93,6 +91,16 @@ class Refit(keras.callbacks.Callback):
         planned = range(settings.initial_epoch, epochs)
         history = run_epochs(model, batches, None, stopping, callbacks, planned, settings.verbose)
         return len(history.epoch) == len(planned) and stopping.diverged_at is None
+
+
+def adapt_to_all_rows(
+    whole: RowSource, plan: CompilePlan, settings: Settings, layers: list[keras.layers.Layer]
+) -> Batches:
+    """Adapts these layers again, on the checked rows of a refit, and returns its batches."""
+    adaptation.adapt_layers(whole.encoder.model, layers, whole.rows, plan.outputs)
+    calibration.bound_members(plan, whole.rows)
+    factors = plan.class_factors(settings.class_weight, whole.rows)
+    return whole.training_batches(plan, settings, factors)
 
 
 def epochs_for_more_rows(plan: CompilePlan, settings: Settings, best: int, growth: float) -> int:

@@ -154,8 +154,8 @@ class NumEmbedHyperModel(keras_tuner.HyperModel):
                 f"{backbone!r}, {embedding!r}, {embedding_options!r} and {normalization!r}"
             )
         with borrowed_randomness(0):  # The heads alone say what the trials will report.
-            bare = scaffold.finish(scaffold.flat_features(None, None, False, False)[0], "heads")
-        self.training_objective = CompilePlan.infer(describe_outputs(bare))
+            heads = scaffold.finish(scaffold.flat_features(None, None, False, False)[0], "heads")
+        self.training_objective = CompilePlan.infer(describe_outputs(heads))
         self.score = SearchMetric(
             self.training_objective, metric, direction, prefers_loss=bool(self.schema)
         )

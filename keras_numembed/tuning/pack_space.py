@@ -13,7 +13,7 @@ from keras_tuner.errors import FatalValueError
 from keras_numembed.arguments import check_float, check_int, check_rate
 from keras_numembed.data.schema import Schema
 from keras_numembed.models.builders.pack import BLOCK_DIM, build_pack
-from keras_numembed.models.table_model import with_other_graph
+from keras_numembed.models.table_model import uncompiled
 from keras_numembed.tabular.backbones.packed_mlp import MAX_BLOCKS
 from keras_numembed.training.callbacks import Deadline, History, deadline_after
 from keras_numembed.training.compiling import compile_model
@@ -93,7 +93,7 @@ class PackSpace:
         )
         model = recipe.build(self.schema, **head_arguments(self.model_arguments))
         recipe.train(model, x, y, **options)
-        return with_other_graph(model, model.input, model.output, model.name)
+        return uncompiled(model)
 
     def _ranges(self) -> Ranges:
         spans = pack_spans(Recipe(), self.schema.num_rows)

@@ -110,9 +110,8 @@ class PackedTrials:
         self, values: Mapping[str, Any], x: Any, y: Any, options: Mapping[str, Any]
     ) -> None:
         tuner, path = self.tuner, Path(self.tuner.project_dir, DEFAULT_MODEL)
-        if path.exists() and any(
-            path.parent.glob("trial_*/checkpoint*")
-        ):  # Else the rows may differ.
+        # Until a trial has ended, the folder lets the rows change.
+        if path.exists() and any(path.parent.glob("trial_*/checkpoint*")):
             return
         clock = [Deadline(tuner.clock.end)] if tuner.time_limit < math.inf else []
         with seeded(tuner.hypermodel.seed):

@@ -56,8 +56,7 @@ def share_of_pack(default: Predictions, pack: Predictions, judge: Judge) -> floa
     shares = np.linspace(0, 1, 21, dtype=np.float32)
     factors = shares[:, None, None]
     losses = judge.losses([a + (b - a) * factors for a, b in zip(default, pack, strict=True)])
-    # A regression loss over twice its mean is about the negative log likelihood.
     is_regression = all(output.task == "regression" for output in judge.plan.outputs)
-    unit = 2 * abs(losses[0]) + 1e-12 if is_regression else 1.0
+    unit = calibration.likelihood_unit(losses[0]) if is_regression else 1.0
     costs = len(judge.rows) * losses / unit + _PRIOR * (shares - _USUAL_SHARE) ** 2
     return float(shares[np.where(losses <= losses[0], costs, np.inf).argmin()])

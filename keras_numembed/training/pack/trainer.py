@@ -21,7 +21,7 @@ from keras_numembed.training.pack import slices
 from keras_numembed.training.pack.judge import Judge, Predictions
 from keras_numembed.training.pack.members import Member, initial_weights
 from keras_numembed.training.pack.optimizer import PackedMuon
-from keras_numembed.training.refitting import epochs_for_more_rows
+from keras_numembed.training.refitting import adapt_to_all_rows, epochs_for_more_rows
 from keras_numembed.training.settings import Settings
 from keras_numembed.training.splitting import Split
 
@@ -66,8 +66,7 @@ class PackTrainer:
         slices.set_members(self.model, [self.untrained] * size)
         own_plan = plan.with_layers_of(self.model)
         adaptation.adapt_layers(self.model, [], training.rows, own_plan.outputs)
-        self._backbone = self.model.get_layer("pack")
-        self._backbone.seed_generator.state.assign([self.seed, 0])
+        self.model.get_layer("pack").seed_generator.state.assign([self.seed, 0])
         self._blends = [output.members for output in own_plan.outputs]
         for blend in self._blends:
             blend.are_separate = True
@@ -116,7 +115,7 @@ class PackTrainer:
         ]
         own_plan, found = plan.with_layers_of(ensemble), dict[int, slices.Weights]()
         with calibration.kept(own_plan):
-            batches = self._adapt_to_all_rows()
+            batches = self._start_from_all_rows()
             while missing := [pair for place, pair in enumerate(wanted) if place not in found]:
                 members = list({member.seed: member for member, _ in missing}.values())
                 found |= self._repeat(members[: self.size], wanted, batches)
@@ -126,17 +125,14 @@ class PackTrainer:
             slices.set_members(ensemble, [finite[i % len(finite)] for i in range(len(wanted))])
         calibration.narrow_quantiles(own_plan, self.split)
 
-    def _adapt_to_all_rows(self) -> Batches:
+    def _start_from_all_rows(self) -> Batches:
         assert self.split.whole is not None
         plan = self.rows.plan
-        whole = self.split.whole.checked(plan)
         self.single.set_weights(self.untrained)
         layers = adaptation.layers_to_adapt(self.single, only_unadapted=False)
-        adaptation.adapt_layers(self.single, layers, whole.rows, plan.outputs)
-        calibration.bound_members(plan, whole.rows)
+        batches = adapt_to_all_rows(self.split.whole.checked(plan), plan, self.settings, layers)
         self.untrained = self.single.get_weights()
-        factors = plan.class_factors(self.settings.class_weight, whole.rows)
-        return whole.training_batches(plan, self.settings, factors)
+        return batches
 
     def _repeat(
         self, members: list[Member], wanted: Sequence[tuple[Member, int]], batches: Batches
