@@ -65,23 +65,44 @@ def to_dense(gradient: Any) -> Any:
     return tf.convert_to_tensor(gradient)
 
 
-def call_on_host_if(condition: Any, function: Callable[[np.ndarray], None], value: Any) -> None:
-    """Calls a Python function from within a step. Under TensorFlow's XLA, nothing can."""
-    backend = keras.backend.backend()
-    if backend == "jax":
-        import jax
+class StepReporter:
+    """Passes flags from within a training step to a Python function, if any of them is set.
 
-        jax.lax.cond(condition, lambda: jax.debug.callback(function, value), lambda: None)
-    elif backend == "tensorflow":
-        import tensorflow as tf
+    TensorFlow's XLA cannot call Python. There the step stores the flags, for `report_stored`.
+    """
 
-        def call() -> None:
-            tf.numpy_function(function, [value], [])
+    def __init__(self, function: Callable[[np.ndarray], None], size: int) -> None:
+        self.function, self.stored = function, None
+        if keras.backend.backend() == "tensorflow":
+            import tensorflow as tf
 
-        if tf.__internal__.get_enclosing_xla_context() is None:
-            tf.cond(condition, call, lambda: None)
-    elif not condition.is_meta and condition:
-        function(keras.ops.convert_to_numpy(value))
+            if not tf.distribute.has_strategy():
+                with tf.init_scope():
+                    self.stored = tf.Variable(np.zeros(size, bool), trainable=False)
+
+    def report(self, flags: Any) -> None:
+        backend, is_set = keras.backend.backend(), keras.ops.any(flags)
+        if backend == "jax":
+            import jax
+
+            jax.lax.cond(is_set, lambda: jax.debug.callback(self.function, flags), lambda: None)
+        elif backend == "tensorflow":
+            import tensorflow as tf
+
+            def call() -> None:
+                tf.numpy_function(self.function, [flags], [])
+
+            if tf.__internal__.get_enclosing_xla_context() is None:
+                tf.cond(is_set, call, lambda: None)
+            elif self.stored is not None:
+                self.stored.assign(self.stored | flags)
+        elif not is_set.is_meta and is_set:
+            self.function(keras.ops.convert_to_numpy(flags))
+
+    def report_stored(self) -> None:
+        with outside_any_graph():
+            if self.stored is not None and (flags := self.stored.numpy()).any():
+                self.function(flags)
 
 
 def is_in_dataset_map() -> bool:

@@ -10,10 +10,8 @@ import keras_numembed as kne
 from tests.helpers import table, values
 
 X, Y = table(256)
-AGES_AND_RARE_GAINS = (
-    X * [1, 13, 0] + [0, 40, 0] + (np.arange(256) % 12 == 0)[:, None] * [0, 0, 5e3]
-)
-RAW = AGES_AND_RARE_GAINS.astype("float32")
+GAINS = np.where(np.arange(256) % 12, 0, 5e3 + np.arange(256))
+RAW = np.float32(np.c_[X[:, 0], 40 + 13 * X[:, 1], GAINS])  # A score, an age and a rare amount.
 
 
 def network(*first):
@@ -52,6 +50,21 @@ def test_adapt_warns_unless_the_values_are_normalised(options):
 
     assert len(adapt()) == len(warned(lambda: kne.NumericalEmbedding(**options).adapt(RAW))) == 1
     assert not adapt(kne.QuantileNormalization()) + adapt(keras.layers.Normalization())
+
+
+@pytest.mark.tensorflow
+@pytest.mark.skipif(keras.backend.backend() != "tensorflow", reason="its XLA cannot call Python")
+@pytest.mark.parametrize(("x", "count"), [(X, 0), (RAW, 1)])
+def test_under_xla_the_warning_comes_with_the_first_validation(x, count):
+    model = network(kne.Periodic(2))
+    model.compile("adam", "mse", jit_compile=True)
+    options = {"batch_size": 128, "validation_data": (x, Y), "epochs": 2, "verbose": 0}
+    assert len(warned(lambda: model.fit(x, Y, **options))) == count
+
+
+def test_padding_is_not_taken_for_raw_values():
+    padded = np.where(np.arange(256)[:, None] % 4, -9999, X)
+    assert not warned(lambda: kne.NumericalEmbedding("PLR").adapt(padded))
 
 
 def test_bins_need_no_normalisation():
