@@ -17,6 +17,9 @@ os.environ["MPLBACKEND"] = "Agg"
 os.environ.pop("KERAS_NUMEMBED_DATA", None)
 # The models here are tiny and run a few times, so optimising their machine code never pays.
 os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes"
+# On a GPU, the test processes share its memory, and multiply in full float32.
+os.environ |= {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "TF_FORCE_GPU_ALLOW_GROWTH": "true"}
+os.environ |= {"JAX_DEFAULT_MATMUL_PRECISION": "highest", "NVIDIA_TF32_OVERRIDE": "0"}
 gc.set_threshold(50_000, 20, 20)  # By default it runs thousands of times while Keras loads.
 hypothesis.settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True)
 hypothesis.settings.load_profile("quick")

@@ -1,15 +1,13 @@
-"""Learning from every row: small tables, groups, later rows, intervals and oversampling.
+"""Learning from every row: groups, later rows, intervals and oversampling.
 
-    python -m benchmarks.all_rows [--only small groups later small_intervals intervals copies]
+    python -m benchmarks.all_rows [--only groups later small_intervals intervals copies]
 
 The data folder needs `everyday.json` beside `index.json`. It is an index of the same form, whose
 tables have test rows that are later (`time`) or of new groups (`group`). Every score is on the
-test rows. To compare with another release on the small tables, run `--only small` with that
-release installed: each record has its version.
+test rows.
 """
 
 import json
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -62,15 +60,6 @@ def fit_on_all(table: Table, seed: int, **options: Any) -> Any:
     x, y = table.rows("train", "val")
     groups = {} if table.groups is None else {"groups": table.groups[x.index]}
     return make_estimator(table, seed, **options).fit(x, y, **groups)
-
-
-def score_and_time(table: Table, seed: int) -> dict[str, float]:
-    """Returns the error of a fit that is given no validation rows, and its seconds."""
-    start = time.perf_counter()
-    estimator = fit_on_all(table, seed)
-    seconds = round(time.perf_counter() - start, 1)
-    score = peers.score("ours", table.task, estimator, *table.rows("test"))
-    return {"score": score, "seconds": seconds}
 
 
 def score_with_groups(table: Table, seed: int) -> dict[str, float]:
@@ -132,7 +121,6 @@ class Job(NamedTuple):
 
 
 JOBS = {
-    "small": Job(score_and_time, "concrete credit_g vehicle saratoga cnae9 hmeq", seeds=3),
     "groups": Job(score_with_groups, "storms nls_wages"),
     "later": Job(score_later_rows, "births tx_sales computers maize", seeds=3),
     "small_intervals": Job(score_intervals, "concrete saratoga", seeds=3),
@@ -157,11 +145,11 @@ def main(argv: list[str] | None = None) -> None:
     for job in arguments.only:
         for table in arguments.tables or JOBS[job].tables.split():
             for seed in range(JOBS[job].seeds):
-                key = {"job": job, "table": table, "version": kne.__version__, "seed": seed}
+                key = {"job": job, "table": table, "seed": seed}
                 run_once(arguments.output, key, run, job, arguments.data, table, seed)
     records = pd.DataFrame(read_records(arguments.output)).drop(columns=["seed", "cores"])
     for job, own in records.groupby("job"):
-        means = own.dropna(axis=1).groupby(["table", "version"]).mean(numeric_only=True)
+        means = own.dropna(axis=1).groupby("table").mean(numeric_only=True)
         print(job, means.to_string(), sep="\n", end="\n\n")
 
 

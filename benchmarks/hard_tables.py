@@ -2,7 +2,6 @@
 
     python -m benchmarks.hard_tables [--methods ours CatBoost] [--tables ids]
 
-The records name the package's version, so with another release installed it adds that one's.
 Each table is split 64:16:20, and each seed draws it anew.
 """
 
@@ -14,7 +13,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-import keras_numembed as kne
 from benchmarks import peers
 from benchmarks.records import RESULTS, read_records
 from benchmarks.runs import run_once
@@ -82,8 +80,7 @@ def main(argv: list[str] | None = None) -> None:
     parser.add_argument("--seeds", nargs="+", type=int, default=range(3))
     given = parser.parse_args(argv)
     for table, method, seed in itertools.product(given.tables, given.methods, given.seeds):
-        name = kne.__version__ if method == "ours" else method
-        key = {"table": table, "method": name, "seed": seed}
+        key = {"table": table, "method": method, "seed": seed}
         run_once(given.output, key, run, method, table, seed)
     print(pd.DataFrame(read_records(given.output)).pivot_table("score", "table", "method"))
 

@@ -82,13 +82,16 @@ def to_inputs(
     records: Sequence[Mapping[Any, Any]], description: Mapping[str, Any]
 ) -> dict[str, np.ndarray]:
     """Returns the arrays that an exported file takes, for records as `predict` takes them."""
+    records = [records] if isinstance(records, Mapping) else records
     sources = list(dict.fromkeys(column["source"] for column in description["inputs"]))
+    for keys in dict.fromkeys(map(tuple, records)):
+        given = set(match_names(sources, map(str, keys)).values())
+        if lacking := [source for source in sources if source not in given]:
+            raise ValueError(f"A record lacks {lacking[0]!r}. Give None for a missing value.")
     table, inputs = gather_records(records, sources), {}
     for column in description["inputs"]:
-        if column["source"] not in table:
-            raise ValueError(f"A record lacks {column['source']!r}. Give None for a missing value.")
         try:
-            inputs[column["name"]] = _read_input(table[column["source"]], column)
+            inputs[column["name"]] = _read_input(table.get(column["source"], []), column)
         except (TypeError, ValueError) as error:
             raise ValueError(
                 f"Cannot read {column['source']!r} as a {column['kind']}. {error}"

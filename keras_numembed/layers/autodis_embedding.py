@@ -6,17 +6,17 @@ import keras
 from keras import ops
 
 from keras_numembed.arguments import check_float, check_int
+from keras_numembed.layers.base.input_checks import InputCheckingLayer
 from keras_numembed.layers.base.layer import (
     FanUniform,
     Tensor,
     per_feature_matmul,
     register,
 )
-from keras_numembed.layers.base.raw_input import NormalizedInputLayer
 
 
 @register
-class AutoDisEmbedding(NormalizedInputLayer):
+class AutoDisEmbedding(InputCheckingLayer):
     """Embeds each feature as a learned soft choice among its own meta-embeddings.
 
     `f(x) = softmax(leaky_relu(slope * x) @ score_kernel / temperature) @ kernel`, with no

@@ -6,13 +6,13 @@ import keras
 from keras import ops
 
 from keras_numembed.arguments import check_float, check_int
+from keras_numembed.layers.base.input_checks import InputCheckingLayer
 from keras_numembed.layers.base.layer import Shape, Tensor, register
-from keras_numembed.layers.base.raw_input import NormalizedInputLayer
 from keras_numembed.layers.base.waves import sine_and_cosine
 
 
 @register
-class FourierFeatures(NormalizedInputLayer):
+class FourierFeatures(InputCheckingLayer):
     """Maps a whole row to cosines and sines of fixed random projections.
 
     `f(x) = [cos(v), sin(v)]`, with `v = 2 * pi * x @ B`. It mixes the features, so it gives one

@@ -6,6 +6,7 @@ import keras
 from keras import ops
 
 from keras_numembed.arguments import check_int
+from keras_numembed.layers.base.input_checks import InputCheckingLayer
 from keras_numembed.layers.base.layer import (
     FanUniform,
     LinearMap,
@@ -15,11 +16,10 @@ from keras_numembed.layers.base.layer import (
     signed,
     to_float64,
 )
-from keras_numembed.layers.base.raw_input import NormalizedInputLayer
 
 
 @register
-class LinearEmbedding(NormalizedInputLayer):
+class LinearEmbedding(InputCheckingLayer):
     """Embeds each feature as `slope * x + bias`, with its own two vectors.
 
     Args:

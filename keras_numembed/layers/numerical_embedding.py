@@ -10,6 +10,7 @@ from keras import ops
 from keras_numembed.layers import kinds
 from keras_numembed.layers.base.adaptive import AdaptiveLayer, read_arguments
 from keras_numembed.layers.base.binned import BinnedLayer
+from keras_numembed.layers.base.input_checks import warn_if_raw
 from keras_numembed.layers.base.layer import (
     FanUniform,
     LinearMap,
@@ -19,7 +20,6 @@ from keras_numembed.layers.base.layer import (
     register,
     to_float64,
 )
-from keras_numembed.layers.base.raw_input import check_input
 from keras_numembed.layers.base.staged import StagedLayer
 
 
@@ -169,7 +169,7 @@ class NumericalEmbedding(StagedLayer):
         if stage is None:
             rows = read_arguments(x, None, sample_weight, steps, verbose)
             self._check_columns(rows.x.shape[1])
-            check_input(self.stages[0], rows.x)
+            warn_if_raw(self.stages[0], rows.x)
         elif self.allow_missing:
             rows = stage._read(x, y, sample_weight, steps, verbose)
             stage._adapt_rows(rows)

@@ -7,18 +7,18 @@ import keras
 from keras import ops
 
 from keras_numembed.arguments import check_float, check_int
+from keras_numembed.layers.base.input_checks import InputCheckingLayer
 from keras_numembed.layers.base.layer import (
     FanUniform,
     Tensor,
     per_feature_matmul,
     register,
 )
-from keras_numembed.layers.base.raw_input import NormalizedInputLayer
 from keras_numembed.layers.base.waves import sine_and_cosine
 
 
 @register
-class PBLDEmbedding(NormalizedInputLayer):
+class PBLDEmbedding(InputCheckingLayer):
     """Embeds each feature as a linear map of shifted cosines, with the value itself appended.
 
     `f(x) = [cos(2 * pi * c * x + phases) @ kernel + bias, x]`. It needs normalised input.

@@ -6,13 +6,13 @@ import keras
 from keras import ops
 
 from keras_numembed.arguments import check_float, check_int
+from keras_numembed.layers.base.input_checks import InputCheckingLayer
 from keras_numembed.layers.base.layer import Tensor, by_feature, register
-from keras_numembed.layers.base.raw_input import NormalizedInputLayer
 from keras_numembed.layers.base.waves import waves
 
 
 @register
-class Periodic(NormalizedInputLayer):
+class Periodic(InputCheckingLayer):
     """Embeds each feature as sines and cosines of trainable frequencies.
 
     `f(x) = [sin(v), cos(v)]`, with `v = 2 * pi * c * x`. It needs normalised input.

@@ -15,7 +15,7 @@ from keras_numembed.data.streams import check_stream_arguments
 from keras_numembed.data.targets import is_indicator
 from keras_numembed.exceptions import ColumnWarning, SettingsWarning, warn
 from keras_numembed.layers.base.binned import BinnedLayer
-from keras_numembed.layers.base.raw_input import NormalizedInputLayer, check_input
+from keras_numembed.layers.base.input_checks import InputCheckingLayer
 from keras_numembed.layers.base.rescaling import RescalingLayer
 from keras_numembed.models import starting, wiring
 from keras_numembed.models.encoding import BatchEncoder
@@ -157,7 +157,7 @@ def adapt_layers(
         outputs = _outputs_of_a_model_without_graph(model, outputs, rows)
     if inner := [layer for layer in layers if layer not in at_ends]:
         tracing.adapt_in_turn(model, inner, *joint_target(rows, outputs))
-    _check_embeddings_inputs(model, rows)
+    _check_embeddings_inputs(model, rows, layers)
     links = wiring.connect_heads(model, rows, outputs)
     for index, output in enumerate(outputs):
         check_target(model, replace(output, link=links[index]), rows.y[index], bool(untrained))
@@ -258,16 +258,16 @@ def _bins_behind_normalization(model: keras.Model, layers: Sequence[Any]) -> lis
     ]
 
 
-def _check_embeddings_inputs(model: keras.Model, rows: Rows) -> None:
+def _check_embeddings_inputs(model: keras.Model, rows: Rows, adapted: Sequence[Any]) -> None:
     """Spares the training step that check. Behind a builder's normalisation, none is needed."""
-    layers = wiring.layers_of(model, NormalizedInputLayer)
+    layers = wiring.layers_of(model, InputCheckingLayer)
     is_normalized = any(map(_is_added_normalization, wiring.layers_of(model, RescalingLayer)))
     sample = Rows(rows.x).take(slice(None, None, len(rows) // _CHECKED_ROWS + 1))
     inner = [one for one in tracing.adaptable_layers(model) if not isinstance(one, TargetLayer)]
     for layer in layers if all(map(tracing.is_adapted, inner)) else ():
-        if layer._batches_to_check and layer.built and not is_normalized:
+        if layer._batches_to_check and layer.built and not (is_normalized or layer in adapted):
             for x, _ in tracing.calls_of(model, sample, [layer]):
-                check_input(layer, x)
+                layer._check_rows(x)
         layer._batches_to_check = 0
 
 

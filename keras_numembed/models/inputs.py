@@ -154,7 +154,8 @@ def _match_inputs(model: keras.Model, x: Any, name: str) -> list[tuple[str, Any,
             return [(f"{name}[{key!r}]", x[key], None) for key in sorted(x)]
         return [(name, x, None)]
     keys, tensors = map(list, zip(*named_inputs(model).items(), strict=True))
-    if isinstance(x, Mapping) and set(x) >= set(keys):
+    columns = column_names(x) if len(keys) > 1 else None  # A frame may hold one input a column.
+    if set(x if isinstance(x, Mapping) else columns or ()) >= set(keys):
         return [(f"{name}[{key!r}]", x[key], t) for key, t in zip(keys, tensors, strict=True)]
     is_list = isinstance(x, list | tuple) and len(x) == len(tensors)
     is_list = is_list and (

@@ -107,7 +107,8 @@ def _table_input(model: keras.Model, schema: Schema, given: str | None) -> str:
     name = next(iter(inputs)) if given is None and len(inputs) == 1 else given
     if name not in inputs:
         raise ValueError(
-            f"`table_input` must name the table's input, among {list(inputs)}. "
+            f"`table_input` must name the table's input, among {list(inputs)}. That one input "
+            "takes all of the schema's columns: a model with one input a column needs no `wrap`. "
             f"Received: table_input={given!r}"
         )
     if inputs[name].shape[1:] != (schema.num_features,) or "float" not in inputs[name].dtype:

@@ -66,6 +66,9 @@ def plot_bins(
         for target in targets.values():
             places, means = _local_means(column, target, span[:, index])
             panel.plot(probe.shown(places, index), means, ".-", markersize=4)
+        if own.size > 2 and (own[0] > span[1, index] or own[-1] < span[0, index]):
+            ends = probe.shown(np.sort([*own[[0, -1]], *span[:, index]])[[0, -1]], index)
+            panel.set_xlim(*ends)  # The rows miss the bins, which the picture must show.
         panel.set_title(
             f"{max(len(cuts) - 1, 0)} bin{'s' * (len(cuts) != 2)}", fontsize="small", loc="right"
         )

@@ -102,7 +102,8 @@ class EmbeddingProbe:
             if len(own) != 1:
                 raise ValueError(
                     f"The model must have one input of {raw.shape[1]} numbers a row. Pass the "
-                    f"layer alone. Received: shapes {[tensor.shape for tensor in tensors]}"
+                    "layer alone, with the values that reach it after any normalisation. "
+                    f"Received: shapes {[tensor.shape for tensor in tensors]}"
                 )
             inputs = keras.tree.map_structure(
                 lambda t: raw if t is own[0] else np.zeros((len(raw), *t.shape[1:]), t.dtype),

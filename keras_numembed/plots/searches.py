@@ -63,14 +63,15 @@ def plot_hyperparameters(tuner: Any, *, names: Any = None, ax: Any = None) -> An
             values = [levels.index(value) for value in values]
             panel.set(xticks=range(len(levels)), xlim=(-0.5, len(levels) - 0.5))
             panel.set_xticklabels(levels, parse_math=False, rotation=45 * (len(levels) > 4))
-        elif getattr(space[name], "sampling", None) == "log" and values:
+        elif getattr(space[name], "sampling", None) == "log" and _spans_a_decade(values):
             panel.set_xscale("log")
             steps = (1, 3) if max(values) < 100 * min(values) else (1,)
             panel.xaxis.set_major_locator(canvas.matplotlib("ticker").LogLocator(subs=steps))
             panel.xaxis.set_major_formatter("{x:g}")
             panel.tick_params(axis="x", which="minor", labelbottom=False)
         else:
-            panel.locator_params(axis="x", nbins=5, integer=all(isinstance(v, int) for v in values))
+            panel.locator_params(axis="x", nbins=4, integer=all(isinstance(v, int) for v in values))
+            panel.ticklabel_format(axis="x", scilimits=(-2, 5))
         panel.plot(values, [trial.score for trial in used], "o", alpha=0.7)
         if best in used:
             panel.plot(values[used.index(best)], best.score, "*", color="C1", markersize=14)
@@ -79,9 +80,14 @@ def plot_hyperparameters(tuner: Any, *, names: Any = None, ax: Any = None) -> An
     return canvas.returned(axes)
 
 
+def _spans_a_decade(values: list[float]) -> bool:
+    """Over less, a log axis has too few ticks, and Matplotlib crowds others in."""
+    return bool(values) and max(values) >= 10 * min(values)
+
+
 def _trials(tuner: Any) -> list[tuple[int, Any]]:
-    """Returns the trials in the order in which they began, numbered from 1."""
+    """Returns the trials in the order in which they began, numbered from 0, as their IDs are."""
     trials = [tuner.oracle.trials[trial_id] for trial_id in tuner.oracle.start_order]
     if not any(trial.status == "COMPLETED" for trial in trials):
         raise ValueError("The search has no finished trial. Call `search` first.")
-    return list(enumerate(trials, 1))
+    return list(enumerate(trials))

@@ -101,8 +101,9 @@ class TableLayer(FeatureLayer):
         """Returns the error for a table that has not been encoded."""
         return ValueError(
             f"`{type(self).__name__}` takes `schema.transform(table)`, one array of "
-            f"{self.schema.num_features} columns. To give a model raw tables, or one input a "
-            f"column, use `TableModel.wrap(model)`. Received: {type(received).__name__}"
+            f"{self.schema.num_features} columns. Let the model take that as one input, "
+            "and then `TableModel.wrap(model)` takes raw tables, or dicts of columns. "
+            f"Received: {type(received).__name__}"
         )
 
     def __call__(self, *args: Any, **kwargs: Any) -> Tensor:

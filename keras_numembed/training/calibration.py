@@ -13,31 +13,34 @@ from keras_numembed.models.batches import Batches
 from keras_numembed.models.encoding import encode_target
 from keras_numembed.tabular.heads.member_blend import MemberBlend
 from keras_numembed.tabular.heads.output import Output
+from keras_numembed.tabular.heads.readout import Readout, shares_below
 from keras_numembed.tabular.tracing import values_reaching
 from keras_numembed.training.callbacks import EarlyStopping
 from keras_numembed.training.compile_plan import CompilePlan, make_loss
 from keras_numembed.training.row_losses import mean_losses
-from keras_numembed.training.splitting import Split
 
-_MAX_VALUES = 2_000_000
+_MAX_VALUES, _MAX_ROWS = 2_000_000, 24_000
 # Normal priors on the logarithms, of deviation 1 and 1/4. Softening is safe, and gets the wider.
 _WIDE_PRIOR, _SHARPENING_PRIOR = 0.5, 8.0
 _NUDGE = 0.01  # The loss is float32.
 
 
 @contextlib.contextmanager
-def kept(plan: CompilePlan) -> Iterator[None]:
-    """Carries the calibration over a refit in this block. The members' shares do not carry over."""
-    weights = []
-    for output in plan.outputs:
-        if isinstance(output.members, MemberBlend):
-            weights.append(output.members.log_sharpness)
-        if output.readout is not None and output.has_quantiles:
-            weights.append(output.readout.calibration)
-    values = list(map(copy_to_numpy, weights))
+def kept(model: keras.Model, plan: CompilePlan, training: Rows) -> Iterator[None]:
+    """Carries the calibration over a refit in this block. The members' shares do not carry over.
+
+    A refit's quantiles are off in their own way, and no rows are left to validate them. So they
+    are moved to cover the first fit's training rows as its calibrated quantiles did.
+    """
+    blends = [one.members for one in plan.outputs if isinstance(one.members, MemberBlend)]
+    sharpness = [copy_to_numpy(blend.log_sharpness) for blend in blends]
+    sample = training.take(slice(None, None, len(training) // _MAX_ROWS + 1))
+    before = list(_coverages(model, plan, sample))
     yield
-    for weight, value in zip(weights, values, strict=True):
-        weight.assign(value)
+    for blend, value in zip(blends, sharpness, strict=True):
+        blend.log_sharpness.assign(value)
+    for (readout, found), (_, wanted) in zip(_coverages(model, plan, sample), before, strict=True):
+        readout.calibrate(found, wanted)
 
 
 def bound_members(plan: CompilePlan, training: Rows) -> None:
@@ -82,24 +85,18 @@ def blend_members(model: keras.Model, plan: CompilePlan, validation: Rows) -> No
 
 def calibrate_quantiles(model: keras.Model, plan: CompilePlan, validation: Rows) -> None:
     """Makes each quantile cover its share of the validation rows."""
+    for readout, found in _coverages(model, plan, validation):
+        readout.calibrate(found)
+
+
+def _coverages(
+    model: keras.Model, plan: CompilePlan, rows: Rows
+) -> Iterator[tuple[Readout, np.ndarray]]:
     for index, output in enumerate(plan.outputs):
         if output.has_quantiles and (readout := output.readout):
-            rows = validation.for_output(index)
-            quantiles = keras.ops.convert_to_numpy(readout(values_reaching(model, rows.x, readout)))
-            readout.calibrate(quantiles, readout.encode(rows.y), rows.weight)
-
-
-def narrow_quantiles(plan: CompilePlan, split: Split) -> None:
-    """Allows for a refit on more rows, whose errors are smaller than those validated.
-
-    They fall about as the cube root of the rows. Without this, 90% intervals would cover 92%.
-    New groups and later rows may differ from all rows so far, so they keep the margin.
-    """
-    if not split.is_held_out or split.training.rows.groups is not None:
-        return
-    for output in plan.outputs:
-        if output.has_quantiles and output.readout:
-            output.readout.narrow(split.growth ** (-1 / 3))
+            own = rows.for_output(index)
+            quantiles = keras.ops.convert_to_numpy(readout(values_reaching(model, own.x, readout)))
+            yield readout, shares_below(quantiles, readout.encode(own.y), own.weight)
 
 
 def likelihood_unit(mean_loss: float) -> float:

@@ -70,13 +70,9 @@ class ValidatedFit(NamedTuple):
         """Repeats the fit if the split asks for that, and tells whether it has."""
         if self.split.whole is None or self.epochs is None:
             return False
-        whole, plan = self.split.whole.checked(self.plan), self.plan
-        epochs = epochs_for_more_rows(plan, self.settings, self.epochs, self.split.growth)
+        epochs = epochs_for_more_rows(self.plan, self.settings, self.epochs, self.split.growth)
         epochs = min(epochs, max(self.refit.rates) + 1)
-        if not self.refit.run(whole, plan, self.settings, epochs, deadline):
-            return False
-        calibration.narrow_quantiles(plan, self.split)
-        return True
+        return self.refit.run(self.split, self.plan, self.settings, epochs, deadline)
 
 
 def fit(split: Split, settings: Settings, deadline: float) -> History:

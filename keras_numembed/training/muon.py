@@ -196,6 +196,14 @@ class Muon(DecaysOnlyKernels, SelfAveragingOptimizer):
         self.assign(lead_slot, lead - move_of_average)
         self.assign(moment_slot, moment)
 
+    def _move_to_average(self, variables: Sequence[keras.Variable]) -> None:
+        """Gives the model the average itself, without the noise of the last steps."""
+        for variable in variables:
+            lead = self._leads[self._position_of(variable)]
+            average = ops.convert_to_tensor(variable) - lead.value * (1 - self.beta_1)
+            variable.assign(variable.constraint(average) if variable.constraint else average)
+            lead.assign(np.zeros(lead.shape, np.float32))
+
     def save_own_variables(self, store: Any) -> None:
         super().save_own_variables(store)
         store["format_version"] = 2

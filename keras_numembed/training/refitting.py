@@ -14,8 +14,11 @@ from keras_numembed.training import calibration
 from keras_numembed.training.callbacks import Deadline, EarlyStopping, Logs
 from keras_numembed.training.compile_plan import CompilePlan
 from keras_numembed.training.loop import run_epochs
+from keras_numembed.training.muon import Muon
+from keras_numembed.training.optimization import inner_optimizer
 from keras_numembed.training.settings import Settings
 from keras_numembed.training.sources import RowSource
+from keras_numembed.training.splitting import Split
 
 
 class Refit(keras.callbacks.Callback):
@@ -46,14 +49,15 @@ class Refit(keras.callbacks.Callback):
             variable.assign(value)
 
     def run(
-        self, whole: RowSource, plan: CompilePlan, settings: Settings, epochs: int, end: float
+        self, split: Split, plan: CompilePlan, settings: Settings, epochs: int, end: float
     ) -> bool:
         """Trains up to that epoch, and tells whether it could. If not, the model is as it was."""
-        model = whole.encoder.model
+        assert split.whole is not None
+        whole, model = split.whole.checked(plan), split.whole.encoder.model
         validated = model.get_weights()
         is_finished = False
         try:
-            with calibration.kept(plan):
+            with calibration.kept(model, plan, split.training.checked(plan).rows):
                 is_finished = time.monotonic() < end and self._train(
                     model, whole, plan, settings, epochs, end
                 )
@@ -90,6 +94,9 @@ class Refit(keras.callbacks.Callback):
         stopping = EarlyStopping("loss", "last", None)
         planned = range(settings.initial_epoch, epochs)
         history = run_epochs(model, batches, None, stopping, callbacks, planned, settings.verbose)
+        # No validation rows will pick a good moment or calibrate this one, so its noise must go.
+        if isinstance(optimizer := inner_optimizer(model.optimizer), Muon):
+            optimizer._move_to_average(model.trainable_variables)
         return len(history.epoch) == len(planned) and stopping.diverged_at is None
 
 

@@ -61,7 +61,9 @@ def retrain(
     hypermodel = tuner.hypermodel
     if not isinstance(hypermodel, NumEmbedHyperModel):
         raise ValueError(
-            f"`tuner` must search a `NumEmbedHyperModel`. Received: {type(hypermodel).__name__}"
+            "`tuner` must search a `NumEmbedHyperModel`. With your own, fit "
+            "`tuner.hypermodel.build(tuner.get_best_hyperparameters()[0])`. "
+            f"Received: {type(hypermodel).__name__}"
         )
     hp = finished_trials(tuner, 1)[0].hyperparameters
 

@@ -30,7 +30,7 @@ def best_ensemble(
     refit_on: Any = None,
     refit_options: Mapping[str, Any] | None = None,
 ) -> keras.Model:
-    """Averages the finished trials that score best together, as one model that saves and exports.
+    """Averages the finished trials that score best together, as one uncompiled model.
 
     From the best 16 it adds, one at a time, whichever helps most. A few rows favour a small
     ensemble by chance, so it keeps the largest stage that they cannot tell from the best one. On

@@ -27,11 +27,13 @@ def tune_embedding(
 ) -> NumericalEmbedding | None:
     """Declares an embedding's hyperparameters inside your own hypermodel, and returns the layer.
 
-    Bins must be found in each trial, so call `train` or `adapt` in your hypermodel's `fit`.
+    Give that to `TableFeatures` as its `embedding`, and `TableModel.wrap` the model. Without a
+    schema, call `adapt` on the model in your `build`, since each trial needs its own bins.
 
     Args:
         hp: The argument of your `build`.
-        embedding: A name, or a list to choose among, in which None means no embedding.
+        embedding: A name, or a list to choose among, in which None means no embedding. The result
+            is then None too, which `TableFeatures` takes and `model.add` does not.
         space: `"default"` or `"paper"`.
         **options: Options of `NumericalEmbedding`, which are then not searched. Each goes to the
             kinds that use it.

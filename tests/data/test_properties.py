@@ -6,7 +6,6 @@ import warnings
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pytest
 from hypothesis import given
@@ -47,6 +46,7 @@ def tables(draw):
 def test_order_and_container(frame):
     schema = Schema.infer(frame)
     expected, arrow = schema.transform(frame), pa.Table.from_pandas(frame)
+    pl = pytest.importorskip("polars")
     for other in (arrow, pl.from_arrow(arrow), frame.to_dict("list"), frame.to_dict("records")):
         assert Schema.infer(other) == schema
         np.testing.assert_equal(schema.transform(other), expected)

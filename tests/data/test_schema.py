@@ -6,7 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pytest
 import scipy.sparse
@@ -75,6 +74,7 @@ def test_every_container_gives_what_pandas_does():
         "wait": [datetime.timedelta(days=1), None, datetime.timedelta(seconds=2)],
         "code": ["7", "8", None],
     }
+    pl = pytest.importorskip("polars")
     ours = pl.DataFrame(columns).with_columns(pl.col("code").cast(pl.Categorical))
     theirs = pd.DataFrame(columns).astype({"n": "Int64", "flag": "boolean", "code": "category"})
     for other in (ours, ours.to_arrow(), pa.Table.from_pandas(theirs)):

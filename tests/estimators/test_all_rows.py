@@ -9,14 +9,12 @@ import pytest
 import sklearn
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.stats import norm
 from sklearn.metrics import r2_score
 from sklearn.model_selection import GroupKFold, cross_validate
 
 import keras_numembed as kne
 from keras_numembed.data.labels import read_groups
 from keras_numembed.data.rows import Rows
-from keras_numembed.tabular.heads.readout import LEVELS, Readout
 from keras_numembed.tabular.statistics.folds import fit_folds
 from keras_numembed.training import holdout
 from keras_numembed.training.recipe import default_decay
@@ -200,14 +198,17 @@ def test_a_refit_takes_no_labels_in_another_spelling_for_new_classes():
         classifier.fit(X, codes, X_val=X, y_val=np.where(codes, "yes", "no"))
 
 
-def test_a_refit_narrows_the_intervals_by_the_cube_root_of_the_rows():
-    options = SMALL | {"max_steps": 2, "loss": "quantile", "validation_fraction": 0.5}
-    with mock.patch.object(Readout, "calibrate"):
-        model = kne.NumEmbedRegressor(**options).fit(X, Y).model_
-    normal = norm.ppf(LEVELS)[None].astype("float32")
-    np.testing.assert_allclose(
-        values(model.get_layer("readout")(normal)), normal / np.cbrt(2), atol=1e-5
-    )
+def test_a_refits_quantiles_cover_the_training_rows_as_the_validated_fits_did():
+    """The later rows lie higher, so the refit's own quantiles would be too high for the others."""
+    x, y = table(1200)
+    y = y + np.random.default_rng(1).normal(size=len(y)) + (np.arange(len(y)) >= 600) * 0.5
+    shares = []
+    for refit in (False, True):
+        regressor = kne.NumEmbedRegressor(**SMALL | {"max_steps": 48}, loss="quantile", refit=refit)
+        regressor.fit(x[:600], y[:600], X_val=x[600:], y_val=y[600:])
+        quantiles = regressor.predict_quantiles(x[:600], [0.1, 0.5, 0.9])
+        shares.append((y[:600, None] < quantiles).mean(axis=0))
+    np.testing.assert_allclose(*shares, atol=0.02)
 
 
 @pytest.mark.parametrize("shops", [["a", "b", "new"], [1, 2, 3]], ids=["names", "numbers"])

@@ -5,7 +5,6 @@ import warnings
 import keras
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 
 import keras_numembed as kne
@@ -48,7 +47,7 @@ def compiled(layer, x):
         lambda x: keras.ops.cast(keras.ops.convert_to_tensor(x), "bfloat16"),
         lambda x: pytest.importorskip("torch").tensor(x * 1.0, requires_grad=True),
         lambda x: pd.DataFrame(x).astype({0: "Int64", 1: "Float32", 2: "boolean"}),
-        lambda x: pl.DataFrame(x).cast({"column_2": pl.Boolean}),
+        lambda x: pytest.importorskip("polars").DataFrame(x).cast({"column_2": bool}),
         lambda x: x.reshape(20, 10, 3),
     ],
 )

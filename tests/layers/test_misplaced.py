@@ -21,11 +21,11 @@ def network(*first):
     return model
 
 
-def warned(action):
+def warned(action, words="normalised input"):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         action()
-    return [str(one.message) for one in caught if "normalised input" in str(one.message)]
+    return [str(one.message) for one in caught if words in str(one.message)]
 
 
 @pytest.mark.every_backend
@@ -65,6 +65,21 @@ def test_under_xla_the_warning_comes_with_the_first_validation(x, count):
 def test_padding_is_not_taken_for_raw_values():
     padded = np.where(np.arange(256)[:, None] % 4, -9999, X)
     assert not warned(lambda: kne.NumericalEmbedding("PLR").adapt(padded))
+
+
+@pytest.mark.every_backend
+@pytest.mark.parametrize("fit", [keras.Model.fit, kne.train])
+def test_bins_that_were_found_before_a_normalisation_are_named(fit):
+    x = np.float32(X * [1, 5, 5] + [0, 40, 40])
+
+    def fitted(*before):
+        (layer := kne.NumericalEmbedding("Q-L", num_bins=4)).adapt(x)
+        model, options = network(*before, layer), {"batch_size": 128, "epochs": 1, "verbose": 0}
+        return warned(lambda: fit(model, x, Y, **options), "outside their bins")
+
+    (message,) = fitted(keras.layers.Normalization(mean=[0, 40, 40], variance=[1, 25, 25]))
+    assert "features [1, 2]" in message
+    assert not fitted()
 
 
 def test_bins_need_no_normalisation():

@@ -109,3 +109,11 @@ def test_a_far_date_is_shown_beside_one_with_fractional_seconds(model):
     found = kne.explain(model, NEW[:3].assign(**{"listed on": dates}), num_paths=1)
     assert list(found.data[:2, 3]) == [pd.Timestamp(date) for date in dates[:2]]
     assert found.data[2, 3] is pd.NaT
+
+
+def test_a_model_with_one_input_a_column_takes_a_frame_and_keeps_its_names():
+    frame = pd.DataFrame({"size": [1.0, 3.0], "age": [2.0, 6.0], "unused": ["a", "b"]})
+    inputs = {name: keras.Input((1,), name=name) for name in ("size", "age")}
+    model = keras.Model(inputs, inputs["size"] * 2 + inputs["age"] * 10)
+    found = kne.explain(model, frame[1:], background=frame[:1])
+    assert dict(zip(found.feature_names, found.values[0], strict=True)) == {"size": 4, "age": 40}

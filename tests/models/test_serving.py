@@ -101,7 +101,9 @@ def test_odd_records_of_every_kind_get_the_predictions_of_predict(format, tmp_pa
         with pytest.raises(ValueError, match=f"Cannot read '{name}'"):
             to_inputs([{**records[0], name: cell}], description)
     with pytest.raises(ValueError, match="lacks 'class'. Give None"):
-        to_inputs([{}], description)
+        to_inputs([records[0], {}], description)
+    np.testing.assert_allclose(run(to_inputs(records[0], description)), expected[:1], atol=1e-4)
+    assert {len(array) for array in to_inputs([], description).values()} == {0}
 
 
 @pytest.fixture(scope="module")

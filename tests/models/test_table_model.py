@@ -6,7 +6,6 @@ import inspect
 import keras
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 from sklearn.metrics import r2_score
 
@@ -28,6 +27,7 @@ def model():
 def test_it_learns_and_matches_columns_by_name(model):
     expected = model.predict(NEW, verbose=0)
     assert r2_score(NEW_PRICE + 1e12, expected) > 0.8
+    pl = pytest.importorskip("polars")
     for other in (NEW.iloc[:, ::-1].assign(more=1), pl.from_pandas(NEW), [NEW[:50], NEW[50:]]):
         np.testing.assert_allclose(model.predict(other, verbose=0), expected, atol=0.01, rtol=0)
     record = {**NEW.iloc[0], "listed on": str(NEW["listed on"][0].date())}

@@ -143,3 +143,9 @@ def test_a_schema_and_several_kinds_of_embedding():
     np.testing.assert_allclose(cuts, np.linspace(0, 99, 5), atol=0.6)
     assert (far.get_xlabel(), other.get_title("right")) == ("far", "0 bins")
     assert [len(axes.lines) for axes in kne.plots.plot_encoding(layer)] == [48, 96]
+
+
+def test_bins_that_the_rows_miss_are_still_in_the_picture():
+    layer = kne.PiecewiseLinearEncoding(bin_edges=[[-2, 0, 2]])
+    low, high = kne.plots.plot_bins(layer, np.arange(20.0, 80)[:, None], feature=0).get_xlim()
+    assert low <= -2 and high >= 78

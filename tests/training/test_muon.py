@@ -49,6 +49,9 @@ def test_it_follows_the_schedule_free_formulas(name):
         stepping -= rate * (gradient / (square / (1 - 0.999**step)) ** 0.5 + decay)
         average += (stepping - average) * 9 / (step + 8)
         assert values(weight).item() == pytest.approx(0.1 * stepping + 0.9 * average, abs=1e-3)
+    optimizer._move_to_average([weight])
+    assert values(weight).item() == pytest.approx(average, abs=1e-3)
+    assert abs(stepping - average) > 0.05
 
 
 @pytest.mark.every_backend

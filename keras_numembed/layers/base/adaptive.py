@@ -18,9 +18,9 @@ from keras_numembed.data.diagnostics import (
 from keras_numembed.data.rows import Rows
 from keras_numembed.data.sampling import collect_rows, limit_rows
 from keras_numembed.data.streams import is_stream
+from keras_numembed.layers.base.input_checks import warn_if_raw
 from keras_numembed.layers.base.interception import watchable
 from keras_numembed.layers.base.layer import FeatureLayer, Shape, Tensor
-from keras_numembed.layers.base.raw_input import check_input
 from keras_numembed.migrations.weights import upgrade_layer
 from keras_numembed.progress import read_with_progress
 
@@ -160,7 +160,7 @@ class AdaptiveLayer(FeatureLayer):
         count = rows.x.shape[1]
         self._check_columns(count)
         rows, found = limit_rows(rows, self.max_samples), _FOUND.get()
-        check_input(self, rows.x)
+        warn_if_raw(self, rows.x)
         if found is None or self._state_options() is None:
             values = self._compute_state(rows, task)
         else:

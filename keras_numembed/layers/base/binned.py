@@ -11,16 +11,19 @@ from keras_numembed.binning.edges import DEFAULT_NUM_BINS, BinOptions, check_edg
 from keras_numembed.data.rows import Rows
 from keras_numembed.layers.base import edge_table
 from keras_numembed.layers.base.adaptive import AdaptiveLayer
+from keras_numembed.layers.base.input_checks import InputCheckingLayer, is_mostly_outside
 from keras_numembed.layers.base.layer import Tensor
 
 BIN_OPTIONS = tuple(field.name for field in fields(BinOptions))
 
 
-class BinnedLayer(AdaptiveLayer):
+class BinnedLayer(InputCheckingLayer, AdaptiveLayer):
     """A layer that holds each feature's edges, given or adapted.
 
     It takes the options of `compute_bin_edges` as keywords, and keeps each as an attribute.
     """
+
+    _needs_normalized_input = False
 
     def __init__(
         self, num_bins: int | None = None, *, bin_edges: Sequence[Any] | None = None, **kwargs: Any
@@ -83,6 +86,17 @@ class BinnedLayer(AdaptiveLayer):
         if not self.built:
             return [edges.copy() for edges in self.bin_edges or ()]
         return edge_table.unpack(np.asarray(read_eagerly(self.edges)))
+
+    def _find_misfits(self, x: Tensor, ops: Any) -> Tensor:
+        edges: Any = read_eagerly(self.edges) if ops is np else ops.convert_to_tensor(self.edges)
+        return is_mostly_outside(x, edges[:, 0], edges[:, -1], ops)
+
+    def _describe_misfits(self, features: list[int]) -> str:
+        return (
+            f"`{self.name}` will learn little from its features {features}, whose values lie "
+            "outside their bins. Were the bins found before a normalisation? "
+            "`keras_numembed.adapt(model, x, y)` finds them on the values that reach the layer."
+        )
 
     def _missing_stand_in(self) -> Tensor:
         return self._bins.lower[:, 0]

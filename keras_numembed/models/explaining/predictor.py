@@ -137,7 +137,8 @@ class Predictor:
             counts = [len(column.features) for column in self.schema.columns]
             return np.repeat(np.arange(len(counts)), counts)
         first = len(self.names)
-        if self.schema or len(tensor.shape) != 2 or tensor.dtype == "string":
+        is_one_column = tensor.shape[1:] == (1,) and len(self.model.inputs) > 1
+        if self.schema or is_one_column or len(tensor.shape) != 2 or tensor.dtype == "string":
             self.names.append(name)
         else:
             prefix = name if len(self.model.inputs) > 1 else "feature"

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from keras import ops
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtri
 
 from keras_numembed.backends import copy_to_numpy, read_eagerly
 from keras_numembed.data.arrays import to_numbers, to_numpy
@@ -31,6 +31,13 @@ def interpolation(levels: Any) -> np.ndarray:
     if levels.ndim != 1 or not levels.size or not ((levels > 0) & (levels < 1)).all():
         raise ValueError(f"`levels` must list numbers between 0 and 1. Received: {levels.tolist()}")
     return np.array([np.interp(ndtri(levels), ndtri(LEVELS), row) for row in np.eye(len(LEVELS))])
+
+
+def shares_below(quantiles: np.ndarray, y: np.ndarray, weight: np.ndarray | None) -> np.ndarray:
+    """Returns the share of the targets that lies below each of their predicted quantiles."""
+    below = np.average(y.reshape(-1, 1) < quantiles, axis=0, weights=weight)
+    # A new row may fall on either side. Four more, which agree with the model, break ties.
+    return (below * len(y) + 0.5 + LEVELS * 4) / (len(y) + 5)
 
 
 @register
@@ -105,26 +112,17 @@ class Readout(TargetLayer):
         offset, scale = np.transpose([[one.offset, one.scale] for one in self.shifts])
         return matrix, scale, offset
 
-    def calibrate(self, outputs: np.ndarray, y: np.ndarray, weight: np.ndarray | None) -> None:
-        """Moves each quantile to where that share of held-out targets lies below it.
+    def calibrate(self, found: np.ndarray, wanted: np.ndarray = LEVELS) -> None:
+        """Moves each quantile to where the `wanted` share of some targets lies below it.
 
-        A network fits its training rows better than others, so its own intervals are too narrow.
+        `found` are their present `shares_below`. A network fits its training rows better than
+        others, so its own intervals are too narrow.
 
         Reference:
             Kuleshov, Fenner and Ermon (2018).
         """
-        weight = np.ones(len(y)) if weight is None else weight
-        below = np.average(y.reshape(-1, 1) < outputs, axis=0, weights=weight)
-        # A new row may fall on either side. Four more, which agree with the model, break ties.
-        shares = (below * len(y) + 0.5 + LEVELS * 4) / (len(y) + 5)
-        places = np.interp(ndtri(LEVELS), ndtri(shares), np.arange(len(LEVELS)))
-        self._mix(np.maximum(1 - np.abs(np.arange(len(LEVELS))[:, None] - places), 0))
-
-    def narrow(self, factor: float) -> None:
-        """Moves the quantiles towards the median: a normal spread is multiplied by `factor`."""
-        self._mix(interpolation(ndtr(ndtri(LEVELS) * factor)))
-
-    def _mix(self, mixing: np.ndarray) -> None:
+        places = np.interp(ndtri(wanted), ndtri(found), np.arange(len(LEVELS)))
+        mixing = np.maximum(1 - np.abs(np.arange(len(LEVELS))[:, None] - places), 0)
         self.calibration.assign(copy_to_numpy(self.calibration) @ mixing.astype(np.float32))
 
     def _transform(self, x: Tensor) -> Tensor:

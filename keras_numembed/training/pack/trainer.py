@@ -114,7 +114,7 @@ class PackTrainer:
             for member, epochs in snapshots
         ]
         own_plan, found = plan.with_layers_of(ensemble), dict[int, slices.Weights]()
-        with calibration.kept(own_plan):
+        with calibration.kept(ensemble, own_plan, self.rows.training.rows):
             batches = self._start_from_all_rows()
             while missing := [pair for place, pair in enumerate(wanted) if place not in found]:
                 members = list({member.seed: member for member, _ in missing}.values())
@@ -123,7 +123,6 @@ class PackTrainer:
             if not finite:
                 raise FloatingPointError("The refit on all rows diverged. Lower `learning_rate`.")
             slices.set_members(ensemble, [finite[i % len(finite)] for i in range(len(wanted))])
-        calibration.narrow_quantiles(own_plan, self.split)
 
     def _start_from_all_rows(self) -> Batches:
         assert self.split.whole is not None
