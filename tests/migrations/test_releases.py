@@ -52,11 +52,8 @@ def test_every_layer(folder):
             for name, kind in keras.saving.get_custom_objects().items()
             if name.startswith("keras_numembed>") and issubclass(kind, keras.layers.Layer)
         }
-        paths = [*folder.glob("*.keras"), *make.HERE.glob("*_format_*/*.keras")]
-        models = [keras.saving.load_model(path, compile=False) for path in paths]
-        models += [
-            kne.NumEmbedRegressor.load(one).table_model_ for one in make.HERE.glob("*/pack.kne")
-        ]
+        models = [keras.saving.load_model(path, compile=False) for path in folder.glob("*.keras")]
+        models.append(kne.NumEmbedRegressor.load(folder / "pack.kne").table_model_)
         assert registered <= {type(layer) for one in models for layer in sublayers(one)}
 
 
@@ -117,9 +114,7 @@ def test_a_wide_table_with_a_long_tailed_target(folder):
 
 
 @pytest.mark.filterwarnings("error:Skipping variable loading")
-@pytest.mark.parametrize(
-    "folder", [*RELEASES[2:], make.HERE / "muon_format_2"], ids=lambda folder: folder.name
-)
+@pytest.mark.parametrize("folder", RELEASES[2:], ids=lambda folder: folder.name)
 def test_a_stock_model_opens_in_every_form_and_trains_on(folder):
     whole = keras.saving.load_model(folder / "stack.keras")
     (from_file, x), (from_list, _) = make.build_stack(), make.build_stack()
@@ -137,9 +132,7 @@ def test_a_stock_model_opens_in_every_form_and_trains_on(folder):
     assert whole.evaluate(x, make.CROSSED_Y, verbose=0) < 0.8 * before
 
 
-@pytest.mark.parametrize(
-    "folder", [*RELEASES[1:], make.HERE / "model_format_2"], ids=lambda folder: folder.name
-)
+@pytest.mark.parametrize("folder", RELEASES[1:], ids=lambda folder: folder.name)
 def test_a_builders_model_takes_one_array_and_keeps_its_optimizers_state(folder):
     model = keras.saving.load_model(folder / "recipe.keras")
     x = model.schema.transform(make.CROSSED_FRAME)
@@ -190,7 +183,7 @@ def test_a_search_folder_gives_its_model_and_resumes(folder, tmp_path):
 
 
 def test_a_search_with_a_manifest_of_format_2_resumes_only_with_its_own_arguments(tmp_path):
-    shutil.copytree(make.HERE / "manifest_format_2/search", tmp_path / "search")
+    shutil.copytree(make.HERE / "0.4.0/search", tmp_path / "search")
     tuner = make.make_tuner(tmp_path, max_trials=2)
     with pytest.raises(ValueError, match="different search.*epochs"):
         tuner.search(make.X, make.Y, **make.SEARCH | {"epochs": 2})
@@ -199,7 +192,7 @@ def test_a_search_with_a_manifest_of_format_2_resumes_only_with_its_own_argument
 
 
 def test_notations_text_and_a_threshold_in_each_form():
-    folder, frame = make.HERE / "schema_format_3", make.WRITTEN_FRAME
+    folder, frame = make.HERE / "0.4.0", make.WRITTEN_FRAME
     classifier = kne.NumEmbedClassifier.load(folder / "written.kne")
     assert_same(folder, "written", classifier.predict_proba(frame))
     assert (classifier.threshold, classifier.schema_.classes) == (0.3, ("yes", "no"))
