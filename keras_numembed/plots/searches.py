@@ -12,6 +12,8 @@ from keras_numembed.plots.labels import write
 def plot_search_progress(tuner: Any, *, ax: Any = None) -> Any:
     """Draws each trial's score in order, and the best so far. Failed trials are marked on top.
 
+    Trials count from 1, as in keras-tuner's log. Their IDs count from 0.
+
     Args:
         tuner: Any keras-tuner tuner.
         ax: A Matplotlib Axes. By default, a new figure.
@@ -86,8 +88,8 @@ def _spans_a_decade(values: list[float]) -> bool:
 
 
 def _trials(tuner: Any) -> list[tuple[int, Any]]:
-    """Returns the trials in the order in which they began, numbered from 0, as their IDs are."""
+    """Returns the trials in the order in which they began, numbered from 1."""
     trials = [tuner.oracle.trials[trial_id] for trial_id in tuner.oracle.start_order]
     if not any(trial.status == "COMPLETED" for trial in trials):
         raise ValueError("The search has no finished trial. Call `search` first.")
-    return list(enumerate(trials))
+    return list(enumerate(trials, 1))

@@ -20,6 +20,6 @@ def test_the_estimator_opens_and_the_search_goes_on(path, tmp_path):
 
     shutil.copytree(path.with_name("packs"), tmp_path / "packs")
     found = make.search_packs(make.make_pack_tuner(tmp_path, 2))
-    np.testing.assert_allclose(found, expected["search"], atol=1e-5)
+    np.testing.assert_allclose(found, expected["packs"], atol=1e-5)
     make.search_packs(tuner := make.make_pack_tuner(tmp_path, 3))
     assert list(kne.tuning.results_table(tuner).status) == ["COMPLETED"] * 3

@@ -279,7 +279,7 @@ def store_packs(folder):
     regressor.save(folder / "pack.kne")
     found = {
         "preset": regressor.predict(X[:4, :1]),
-        "search": search_packs(make_pack_tuner(folder, 2)),
+        "packs": search_packs(make_pack_tuner(folder, 2)),
     }
     np.savez(folder / "pack_predictions.npz", **found)
 

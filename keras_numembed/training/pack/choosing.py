@@ -6,6 +6,7 @@ import keras
 import numpy as np
 
 from keras_numembed.models.wiring import layers_of
+from keras_numembed.tabular.heads.readout import shares_below
 from keras_numembed.tabular.heads.weighted_average import WeightedAverage
 from keras_numembed.training import calibration
 from keras_numembed.training.pack.judge import Judge, Predictions
@@ -42,7 +43,9 @@ def calibrate(model: keras.Model, judge: Judge) -> None:
             _, sharpness = calibration.fit_blend(output, predicted[:, None], rows)
             output.members.log_sharpness.assign(sharpness)
         elif output.has_quantiles:
-            output.readout.calibrate(predicted, output.readout.encode(rows.y), rows.weight)
+            output.readout.calibrate(
+                shares_below(predicted, output.readout.encode(rows.y), rows.weight)
+            )
 
 
 def set_share(model: keras.Model, share: float) -> None:
