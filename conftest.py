@@ -52,7 +52,7 @@ def pytest_collection_finish() -> None:
 
 @pytest.fixture(autouse=True)
 def _isolate(doctest_namespace: dict[str, Any], monkeypatch: pytest.MonkeyPatch) -> Iterator[None]:
-    """Seeds each test, keeps it from looking up any host, and resets the dtype policy."""
+    """Seeds each test, keeps it from looking up any host, and resets Keras's settings."""
     import keras
 
     import keras_numembed as kne
@@ -65,3 +65,4 @@ def _isolate(doctest_namespace: dict[str, Any], monkeypatch: pytest.MonkeyPatch)
     keras.utils.set_random_seed(0)
     yield
     keras.config.set_dtype_policy("float32")
+    keras.config.enable_interactive_logging()

@@ -5,6 +5,7 @@ import json
 import subprocess
 import sys
 
+import keras
 import numpy as np
 import pandas as pd
 import pytest
@@ -47,6 +48,8 @@ def tables(tmp_path_factory):
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 def test_it_runs_and_draws_the_stored_pictures(path, tables, tmp_path, monkeypatch, capsys):
     cells = code_cells(path)
+    if keras.backend.backend() == "jax" and ".onnx" in json.dumps(cells):
+        pytest.skip("JAX exports no schema to ONNX")
     assert [cell["execution_count"] for cell in cells] == list(range(1, len(cells) + 1))
     monkeypatch.chdir(tmp_path)
     for name, value in {"QUICK": 1, "DATA": tables}.items():

@@ -25,7 +25,7 @@ def test_the_device_check_fails_if_it_needs_a_gpu(capsys, monkeypatch):
 def test_the_demo_prints_its_table(tmp_path, capsys, monkeypatch):
     arguments = ["--epochs", "8", "--output", str(tmp_path / "demo.keras")]
     monkeypatch.setattr("sys.argv", ["quickstart.py", *arguments])
-    runpy.run_path(ROOT / "examples" / "quickstart.py", run_name="__main__")
+    runpy.run_path(str(ROOT / "examples" / "quickstart.py"), run_name="__main__")
     output = capsys.readouterr().out
     assert "demo.keras gives [" in output
     lines = output.split("Test log loss")[1].splitlines()[1:3]

@@ -72,10 +72,12 @@ def test_a_scorer_gets_the_users_weights_alone_and_only_if_it_takes_them():
 
 @pytest.mark.filterwarnings("ignore::keras_numembed.TrainingWarning")
 def test_labels_by_coin_flip_on_a_tiny_table_get_about_the_base_rate():
+    """On average: now and then, so few validation rows favour a model of noise by chance."""
     rng = np.random.default_rng(0)
     x, y = rng.normal(size=(1053, 5)), rng.integers(2, size=1053)
-    classifier = kne.NumEmbedClassifier(random_state=0, verbose=0).fit(x[:53], y[:53])
-    assert log_loss(y[53:], classifier.predict_proba(x[53:])) < 0.8
+    classifiers = [kne.NumEmbedClassifier(random_state=seed, verbose=0) for seed in range(4)]
+    probabilities = [one.fit(x[:53], y[:53]).predict_proba(x[53:]) for one in classifiers]
+    assert np.mean([log_loss(y[53:], one) for one in probabilities]) < 0.76
 
 
 @pytest.mark.filterwarnings("ignore::keras_numembed.TrainingWarning")

@@ -13,6 +13,7 @@ from tests.models.test_export_with_schema import BACKEND
 
 onnxruntime = pytest.importorskip("onnxruntime")
 pytestmark = pytest.mark.tensorflow
+needs_onnx = pytest.mark.skipif(BACKEND == "jax", reason="JAX exports no schema to ONNX")
 TABLE = {"": np.linspace(-2, 2, 50), "_": ["x", "y"] * 25}
 SCHEMA = kne.Schema.infer(TABLE)
 NOT_ACTIVATIONS = ("get", "serialize", "deserialize", "threshold")
@@ -35,12 +36,14 @@ def assert_agrees(model, path):
     np.testing.assert_allclose(found, model.predict_on_batch(TABLE), rtol=1e-4, atol=1e-5)
 
 
+@needs_onnx
 def test_every_stock_activation_exports(tmp_path):
     names = [n for n in dir(keras.activations) if n[0] != "_" and n not in NOT_ACTIVATIONS]
     assert "gelu" in names
     assert_agrees(wrapped(*(layers.Dense(4, name) for name in names)), tmp_path / "model.onnx")
 
 
+@needs_onnx
 def test_common_dense_normalising_and_merging_layers_export(tmp_path):
     merging = [layers.Add, layers.Subtract, layers.Multiply, layers.Average, layers.Maximum]
     parts = [
@@ -63,6 +66,7 @@ def test_a_layer_that_cannot_export_is_named_and_the_old_file_stays(tmp_path):
     assert [one.read_text() for one in tmp_path.iterdir()] == ["old"]
 
 
+@needs_onnx
 def test_a_file_that_predicts_otherwise_is_refused(tmp_path):
     class Restless(layers.Layer):
         """It is another function by the time that it is exported."""

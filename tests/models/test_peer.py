@@ -27,7 +27,7 @@ def randomize(module):
 def weights(*modules):
     """A module's tensors in Keras's order, with each linear kernel transposed."""
     tensors = [t for m in modules for t in m.state_dict().values() if t.is_floating_point()]
-    return [tensor.numpy().T for tensor in tensors]
+    return [tensor.numpy().T.copy() for tensor in tensors]  # JAX may share an array's memory.
 
 
 def assert_agrees(model, module, expected, training=False):

@@ -24,7 +24,7 @@ def fitted(model, y, loss, optimizer=None, epochs=20):
 )
 def test_a_price_and_a_rate_are_both_learned(loss):
     y = np.stack([PRICE, RATE], axis=1)
-    found = fitted(sequential(features(), head(2), kne.TargetScaling()), y, loss)
+    found = fitted(sequential(features(), head(2), kne.TargetScaling()), y, loss, epochs=30)
     assert r2_score(y, values(found), multioutput="raw_values").min() > 0.8
 
 

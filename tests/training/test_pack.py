@@ -66,12 +66,12 @@ def test_ten_packs_are_traced_once_and_keep_no_more_arrays(monkeypatch):
     trainer.run(draw(2))
     run = PackedMLP._run
     monkeypatch.setattr(PackedMLP, "_run", lambda *a: traced.append(1) or run(*a))
-    counts = []
+    counts, tensor = [], type(keras.ops.ones(1))
     for seed in range(1, 10):
         trainer.run(draw(2, seed))
         if seed in (2, 9):
             gc.collect()
-            counts.append(sum(map(keras.ops.is_tensor, gc.get_objects())))
+            counts.append(sum(issubclass(type(one), tensor) for one in gc.get_objects()))
     assert not traced or keras.backend.backend() == "torch"
     assert counts[1] <= counts[0]
 
