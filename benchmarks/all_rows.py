@@ -126,7 +126,7 @@ JOBS = {
     "small_intervals": Job(score_intervals, "concrete saratoga", seeds=3),
     "intervals": Job(
         score_intervals,
-        "storms nls_wages california california_messy house king_county diamonds flights",
+        "storms nls_wages california california_messy house king_county diamonds",
     ),
     "copies": Job(score_copies, "churn"),
 }
