@@ -71,14 +71,9 @@ class StepReporter:
     TensorFlow's XLA cannot call Python. There the step stores the flags, for `report_stored`.
     """
 
-    def __init__(self, function: Callable[[np.ndarray], None], size: int) -> None:
-        self.function, self.stored = function, None
-        if keras.backend.backend() == "tensorflow":
-            import tensorflow as tf
-
-            if not tf.distribute.has_strategy():
-                with tf.init_scope():
-                    self.stored = tf.Variable(np.zeros(size, bool), trainable=False)
+    def __init__(self, function: Callable[[np.ndarray], None]) -> None:
+        self.function = function
+        self.stored: Any = None
 
     def report(self, flags: Any) -> None:
         backend, is_set = keras.backend.backend(), keras.ops.any(flags)
@@ -94,7 +89,10 @@ class StepReporter:
 
             if tf.__internal__.get_enclosing_xla_context() is None:
                 tf.cond(is_set, call, lambda: None)
-            elif self.stored is not None:
+            elif not tf.distribute.has_strategy():
+                if self.stored is None:
+                    with tf.init_scope():
+                        self.stored = tf.Variable(np.zeros(flags.shape, bool), trainable=False)
                 self.stored.assign(self.stored | flags)
         elif not is_set.is_meta and is_set:
             self.function(keras.ops.convert_to_numpy(flags))

@@ -84,11 +84,9 @@ def to_inputs(
     """Returns the arrays that an exported file takes, for records as `predict` takes them."""
     records = [records] if isinstance(records, Mapping) else records
     sources = list(dict.fromkeys(column["source"] for column in description["inputs"]))
-    for keys in dict.fromkeys(map(tuple, records)):
-        given = set(match_names(sources, map(str, keys)).values())
-        if lacking := [source for source in sources if source not in given]:
-            raise ValueError(f"A record lacks {lacking[0]!r}. Give None for a missing value.")
-    table, inputs = gather_records(records, sources), {}
+    (table, lacking), inputs = gather_records(records, sources), {}
+    if lacking:
+        raise ValueError(f"A record lacks {lacking[0]!r}. Give None for a missing value.")
     for column in description["inputs"]:
         try:
             inputs[column["name"]] = _read_input(table.get(column["source"], []), column)
@@ -148,8 +146,8 @@ def plain_name(name: str) -> str:
 
 def gather_records(
     records: Sequence[Mapping[Any, Any]], names: Sequence[str]
-) -> dict[str, list[Any]]:
-    """Returns those of the named columns that any record has. The others have None there."""
+) -> tuple[dict[str, list[Any]], list[str]]:
+    """Returns the named columns that any record has, and the names that any record lacks."""
     table = collections.defaultdict[str, list[Any]](lambda: [None] * len(records))
     matches: dict[tuple[Any, ...], list[tuple[Any, str]]] = {}
     for row, record in enumerate(records):
@@ -158,7 +156,8 @@ def gather_records(
             matches[keys] = [(key, meant[str(key)]) for key in keys if str(key) in meant]
         for key, name in matches[keys]:
             table[name][row] = record[key]
-    return dict(table)
+    given = [{name for _, name in pairs} for pairs in matches.values()]
+    return dict(table), [name for name in names if any(name not in one for one in given)]
 
 
 # Numbers, dates and durations

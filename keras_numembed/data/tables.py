@@ -116,16 +116,16 @@ def _from_records(records: Sequence[Mapping[Any, Any]], wanted: Sequence[str]) -
         for layout in layouts:
             meant = match_names(names, map(str, layout))
             names |= dict.fromkeys(str(key) for key in layout if str(key) not in meant)
-        return {keys[name]: cells for name, cells in gather_records(records, list(names)).items()}
-    table = gather_records(records, wanted)
-    found = [match_names(wanted, map(str, layout)).values() for layout in layouts]
-    if lacking := [name for name in table if any(name not in one for one in found)]:
+        table, _ = gather_records(records, list(names))
+        return {keys[name]: cells for name, cells in table.items()}
+    table, lacking = gather_records(records, wanted)
+    if lacking := [name for name in lacking if name in table]:  # The others are refused later.
         warn(
             f"Some records lack the keys {lacking}, which count as missing there. Give None "
             "for a missing value.",
             AlignmentWarning,
         )
-    return table or gather_records(records, list(keys)[:1])
+    return table or gather_records(records, list(keys)[:1])[0]
 
 
 def _match_columns(columns: list[Column], names: Sequence[str | int], name: str) -> list[Column]:

@@ -157,7 +157,7 @@ def adapt_layers(
         outputs = _outputs_of_a_model_without_graph(model, outputs, rows)
     if inner := [layer for layer in layers if layer not in at_ends]:
         tracing.adapt_in_turn(model, inner, *joint_target(rows, outputs))
-    _check_embeddings_inputs(model, rows, layers)
+    _check_embeddings_inputs(model, rows, outputs, layers)
     links = wiring.connect_heads(model, rows, outputs)
     for index, output in enumerate(outputs):
         check_target(model, replace(output, link=links[index]), rows.y[index], bool(untrained))
@@ -258,15 +258,23 @@ def _bins_behind_normalization(model: keras.Model, layers: Sequence[Any]) -> lis
     ]
 
 
-def _check_embeddings_inputs(model: keras.Model, rows: Rows, adapted: Sequence[Any]) -> None:
-    """Spares the training step that check. Behind a builder's normalisation, none is needed."""
+def _check_embeddings_inputs(
+    model: keras.Model, rows: Rows, outputs: Sequence[Output], adapted: Sequence[Any]
+) -> None:
+    """Finds again the bins that miss their values, and refuses values that cannot be learned.
+
+    That spares the training step its own check. Behind a builder's normalisation, none is needed.
+    """
     layers = wiring.layers_of(model, InputCheckingLayer)
     is_normalized = any(map(_is_added_normalization, wiring.layers_of(model, RescalingLayer)))
     sample = Rows(rows.x).take(slice(None, None, len(rows) // _CHECKED_ROWS + 1))
     inner = [one for one in tracing.adaptable_layers(model) if not isinstance(one, TargetLayer)]
     for layer in layers if all(map(tracing.is_adapted, inner)) else ():
-        if layer._batches_to_check and layer.built and not (is_normalized or layer in adapted):
+        is_safe = is_normalized or (layer in adapted and not layer._needs_normalized_input)
+        if layer._batches_to_check and layer.built and layer.trainable and not is_safe:
             for x, _ in tracing.calls_of(model, sample, [layer]):
+                if isinstance(layer, BinnedLayer) and layer._needs_new_bins(x):
+                    tracing.adapt_in_turn(model, [layer], *joint_target(rows, outputs))
                 layer._check_rows(x)
         layer._batches_to_check = 0
 

@@ -1,6 +1,5 @@
 """What is fitted to the validation rows after the last step: members' shares, and quantiles."""
 
-import contextlib
 from collections.abc import Iterator
 
 import keras
@@ -18,29 +17,35 @@ from keras_numembed.tabular.tracing import values_reaching
 from keras_numembed.training.callbacks import EarlyStopping
 from keras_numembed.training.compile_plan import CompilePlan, make_loss
 from keras_numembed.training.row_losses import mean_losses
+from keras_numembed.training.splitting import MAX_VALIDATED_ROWS
 
-_MAX_VALUES, _MAX_ROWS = 2_000_000, 24_000
+_MAX_VALUES = 2_000_000
 # Normal priors on the logarithms, of deviation 1 and 1/4. Softening is safe, and gets the wider.
 _WIDE_PRIOR, _SHARPENING_PRIOR = 0.5, 8.0
 _NUDGE = 0.01  # The loss is float32.
 
 
-@contextlib.contextmanager
-def kept(model: keras.Model, plan: CompilePlan, training: Rows) -> Iterator[None]:
-    """Carries the calibration over a refit in this block. The members' shares do not carry over.
+class Calibration:
+    """What a refit keeps of a validated model's calibration: all but the members' shares.
 
     A refit's quantiles are off in their own way, and no rows are left to validate them. So they
     are moved to cover the first fit's training rows as its calibrated quantiles did.
     """
-    blends = [one.members for one in plan.outputs if isinstance(one.members, MemberBlend)]
-    sharpness = [copy_to_numpy(blend.log_sharpness) for blend in blends]
-    sample = training.take(slice(None, None, len(training) // _MAX_ROWS + 1))
-    before = list(_coverages(model, plan, sample))
-    yield
-    for blend, value in zip(blends, sharpness, strict=True):
-        blend.log_sharpness.assign(value)
-    for (readout, found), (_, wanted) in zip(_coverages(model, plan, sample), before, strict=True):
-        readout.calibrate(found, wanted)
+
+    def __init__(self, model: keras.Model, plan: CompilePlan, training: Rows) -> None:
+        self.model, self.plan = model, plan
+        self.blends = [one.members for one in plan.outputs if isinstance(one.members, MemberBlend)]
+        self.sharpness = [copy_to_numpy(blend.log_sharpness) for blend in self.blends]
+        self.sample = training.take(slice(None, None, len(training) // MAX_VALIDATED_ROWS + 1))
+        self.coverages = [found for _, found in _coverages(model, plan, self.sample)]
+
+    def restore(self) -> None:
+        """Calibrates the model, now that it has been trained again."""
+        for blend, value in zip(self.blends, self.sharpness, strict=True):
+            blend.log_sharpness.assign(value)
+        now = _coverages(self.model, self.plan, self.sample)
+        for (readout, found), wanted in zip(now, self.coverages, strict=True):
+            readout.calibrate(found, wanted)
 
 
 def bound_members(plan: CompilePlan, training: Rows) -> None:

@@ -60,7 +60,7 @@ class ValidatedFit(NamedTuple):
     split: Split
     """The rows that it used, which are others if the given validation rows could not judge it."""
     settings: Settings
-    plan: CompilePlan
+    rows: CheckedRows
     history: History
     refit: Refit
     epochs: int | None
@@ -70,9 +70,10 @@ class ValidatedFit(NamedTuple):
         """Repeats the fit if the split asks for that, and tells whether it has."""
         if self.split.whole is None or self.epochs is None:
             return False
-        epochs = epochs_for_more_rows(self.plan, self.settings, self.epochs, self.split.growth)
+        plan, training = self.rows.plan, self.rows.training
+        epochs = epochs_for_more_rows(plan, self.settings, self.epochs, self.split.growth)
         epochs = min(epochs, max(self.refit.rates) + 1)
-        return self.refit.run(self.split, self.plan, self.settings, epochs, deadline)
+        return self.refit.run(training, self.split.whole, plan, self.settings, epochs, deadline)
 
 
 def fit(split: Split, settings: Settings, deadline: float) -> History:
@@ -144,7 +145,7 @@ def fit_and_validate(
     if clock.was_overruled and time.monotonic() > deadline:
         outcome.report_overrun(time.monotonic() - deadline)
     best = stopping.best_epoch + 1 if stopping.has_best else None
-    return ValidatedFit(split, settings, plan, history, refit, best)
+    return ValidatedFit(split, settings, rows, history, refit, best)
 
 
 def _early_stopping(

@@ -18,7 +18,6 @@ from keras_numembed.training.muon import Muon
 from keras_numembed.training.optimization import inner_optimizer
 from keras_numembed.training.settings import Settings
 from keras_numembed.training.sources import RowSource
-from keras_numembed.training.splitting import Split
 
 
 class Refit(keras.callbacks.Callback):
@@ -49,18 +48,23 @@ class Refit(keras.callbacks.Callback):
             variable.assign(value)
 
     def run(
-        self, split: Split, plan: CompilePlan, settings: Settings, epochs: int, end: float
+        self,
+        training: RowSource,
+        whole: RowSource,
+        plan: CompilePlan,
+        settings: Settings,
+        epochs: int,
+        end: float,
     ) -> bool:
         """Trains up to that epoch, and tells whether it could. If not, the model is as it was."""
-        assert split.whole is not None
-        whole, model = split.whole.checked(plan), split.whole.encoder.model
-        validated = model.get_weights()
-        is_finished = False
+        model = whole.encoder.model
+        validated, is_finished = model.get_weights(), False
         try:
-            with calibration.kept(model, plan, split.training.checked(plan).rows):
-                is_finished = time.monotonic() < end and self._train(
-                    model, whole, plan, settings, epochs, end
-                )
+            if time.monotonic() < end:
+                calibrated = calibration.Calibration(model, plan, training.rows)
+                if self._train(model, whole.checked(plan), plan, settings, epochs, end):
+                    calibrated.restore()
+                    is_finished = True
         finally:
             if not is_finished:
                 model.set_weights(validated)

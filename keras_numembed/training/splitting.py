@@ -24,8 +24,8 @@ from keras_numembed.training import holdout
 from keras_numembed.training.sources import RowSource
 
 VALIDATION_FRACTION = 0.15
+MAX_VALIDATED_ROWS = 24_000
 _TIME_BEFORE_REFIT = 0.55
-_MAX_VALIDATED_ROWS = 24_000
 
 
 class Split(NamedTuple):
@@ -65,10 +65,10 @@ class Split(NamedTuple):
     def with_few_validation_rows(self) -> "Split":
         """Returns a split with no more of them than it takes to judge a fit."""
         rows = self.validation
-        if not rows or rows.stream is not None or len(rows) <= _MAX_VALIDATED_ROWS:
+        if not rows or rows.stream is not None or len(rows) <= MAX_VALIDATED_ROWS:
             return self
         order = np.random.default_rng(0).permutation(len(rows))
-        return self._replace(validation=rows.take(order[:_MAX_VALIDATED_ROWS]))
+        return self._replace(validation=rows.take(order[:MAX_VALIDATED_ROWS]))
 
     def first_deadline(self, deadline: float) -> float:
         """Returns when the validated part of the fit must end, to leave time for any refit."""

@@ -12,6 +12,7 @@ from tests.helpers import table, values
 X, Y = table(256)
 GAINS = np.where(np.arange(256) % 12, 0, 5e3 + np.arange(256))
 RAW = np.float32(np.c_[X[:, 0], 40 + 13 * X[:, 1], GAINS])  # A score, an age and a rare amount.
+AGES = np.float32(X * [1, 5, 5] + [0, 40, 40])
 
 
 def network(*first):
@@ -42,14 +43,47 @@ def test_plain_fit_names_the_raw_features_once():
     + [{"kind": "Q-L", "residual": True}, {"kind": "Q", "encoding": "one-blob"}],
     ids=str,
 )
-def test_adapt_warns_unless_the_values_are_normalised(options):
+def test_adapt_warns_of_values_in_the_tens_unless_they_are_normalised(options):
     def adapt(*before):
         return warned(
-            lambda: kne.adapt(network(*before, kne.NumericalEmbedding(**options)), RAW, Y)
+            lambda: kne.adapt(network(*before, kne.NumericalEmbedding(**options)), AGES, Y)
         )
 
-    assert len(adapt()) == len(warned(lambda: kne.NumericalEmbedding(**options).adapt(RAW))) == 1
+    assert len(adapt()) == len(warned(lambda: kne.NumericalEmbedding(**options).adapt(AGES))) == 1
     assert not adapt(kne.QuantileNormalization()) + adapt(keras.layers.Normalization())
+
+
+def fit_wrapped(model, x, y):
+    (model := kne.TableModel.wrap(model, kne.Schema.infer(x, y))).compile("adam", "mse")
+    model.fit(x, y, batch_size=128, verbose=0)
+
+
+def train(model, x, y):
+    kne.train(model, x, y, batch_size=128, epochs=1, verbose=0)
+
+
+@pytest.mark.parametrize("start", [kne.adapt, fit_wrapped, train])
+@pytest.mark.parametrize("options", [{"kind": "PLR"}, {"kind": "Q-L", "residual": True}], ids=str)
+def test_values_in_the_thousands_are_refused_before_any_step(start, options):
+    model = network(kne.NumericalEmbedding(**options))
+    before = model.get_weights()
+    for _ in range(2):
+        with pytest.raises(ValueError, match=r"features \[2\]. Put `QuantileNormalization"):
+            start(model, RAW, Y)
+    np.testing.assert_equal(model.get_weights(), before)
+    mended = network(kne.QuantileNormalization(), kne.NumericalEmbedding(**options))
+    assert not warned(lambda: start(mended, RAW, Y))
+
+
+def test_a_model_that_has_learned_from_raw_values_can_learn_on(tmp_path):
+    model = network(kne.NumericalEmbedding("LR"))
+    assert warned(lambda: model.fit(RAW, Y, batch_size=128, verbose=0))
+    model.save(tmp_path / "raw.keras")
+    assert warned(lambda: train(keras.models.load_model(tmp_path / "raw.keras"), RAW, Y))
+
+
+def test_a_builder_takes_raw_values_if_told_not_to_normalise():
+    assert warned(lambda: kne.adapt(kne.build_mlp(3, normalization=None), RAW, Y))
 
 
 @pytest.mark.tensorflow
@@ -67,19 +101,37 @@ def test_padding_is_not_taken_for_raw_values():
     assert not warned(lambda: kne.NumericalEmbedding("PLR").adapt(padded))
 
 
+def bins_found_before_a_normalisation():
+    (layer := kne.NumericalEmbedding("T-L", num_bins=4)).adapt(AGES, Y)
+    scaling = keras.layers.Normalization(mean=[0, 40, 40], variance=[1, 25, 25])
+    return layer, network(scaling, layer)
+
+
 @pytest.mark.every_backend
-@pytest.mark.parametrize("fit", [keras.Model.fit, kne.train])
-def test_bins_that_were_found_before_a_normalisation_are_named(fit):
-    x = np.float32(X * [1, 5, 5] + [0, 40, 40])
+def test_plain_fit_names_the_features_that_miss_their_bins():
+    def fitted(model):
+        return warned(lambda: model.fit(AGES, Y, batch_size=128, verbose=0), "outside their bins")
 
-    def fitted(*before):
-        (layer := kne.NumericalEmbedding("Q-L", num_bins=4)).adapt(x)
-        model, options = network(*before, layer), {"batch_size": 128, "epochs": 1, "verbose": 0}
-        return warned(lambda: fit(model, x, Y, **options), "outside their bins")
-
-    (message,) = fitted(keras.layers.Normalization(mean=[0, 40, 40], variance=[1, 25, 25]))
+    assert not fitted(network(bins_found_before_a_normalisation()[0]))
+    (message,) = fitted(bins_found_before_a_normalisation()[1])
     assert "features [1, 2]" in message
-    assert not fitted()
+
+
+@pytest.mark.parametrize("fit", [fit_wrapped, pytest.param(train, marks=pytest.mark.every_backend)])
+def test_our_fits_find_missed_bins_again(fit):
+    layer, model = bins_found_before_a_normalisation()
+    assert not warned(lambda: fit(model, AGES, Y), "outside their bins")
+    for edges, column in zip(layer.get_bin_edges(), X.T, strict=True):
+        assert column.min() - 1e-5 <= edges[0] < 0 < edges[-1] <= column.max() + 1e-5
+
+
+def test_a_trained_layer_keeps_its_bins_when_the_values_drift(tmp_path):
+    model = network(kne.NumericalEmbedding("Q-L", num_bins=4))
+    train(model, X, Y)
+    model.save(tmp_path / "model.keras")
+    loaded = keras.models.load_model(tmp_path / "model.keras")
+    assert warned(lambda: train(loaded, AGES, Y), "outside their bins")
+    np.testing.assert_equal(loaded.layers[0].get_bin_edges(), model.layers[0].get_bin_edges())
 
 
 def test_bins_need_no_normalisation():

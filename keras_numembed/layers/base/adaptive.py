@@ -147,10 +147,11 @@ class AdaptiveLayer(FeatureLayer):
         )
 
     def _read(self, x: Any, y: Any, sample_weight: Any, steps: int | None, verbose: int) -> Rows:
-        """Reads the arguments of `adapt`, and warns of constant columns."""
+        """Reads the arguments of `adapt`, and warns of constant columns and raw values."""
         y = y if self._uses_target or is_stream(x, y) else None
         rows = read_arguments(x, y, sample_weight, steps, verbose, self.max_samples)
         warn_about_constants(np.greater_equal(*finite_range(rows.x)), rows.names)
+        warn_if_raw(self, rows.x)
         return rows
 
     def _adapt_rows(self, rows: Rows, task: str | None = None) -> None:
@@ -160,7 +161,6 @@ class AdaptiveLayer(FeatureLayer):
         count = rows.x.shape[1]
         self._check_columns(count)
         rows, found = limit_rows(rows, self.max_samples), _FOUND.get()
-        warn_if_raw(self, rows.x)
         if found is None or self._state_options() is None:
             values = self._compute_state(rows, task)
         else:

@@ -87,6 +87,10 @@ class BinnedLayer(InputCheckingLayer, AdaptiveLayer):
             return [edges.copy() for edges in self.bin_edges or ()]
         return edge_table.unpack(np.asarray(read_eagerly(self.edges)))
 
+    def _needs_new_bins(self, x: np.ndarray) -> bool:
+        """Tells whether the bins miss these values, while nothing learned depends on them."""
+        return not self._is_fixed and self._is_untrained and self._find_misfits(x, np).any()
+
     def _find_misfits(self, x: Tensor, ops: Any) -> Tensor:
         edges: Any = read_eagerly(self.edges) if ops is np else ops.convert_to_tensor(self.edges)
         return is_mostly_outside(x, edges[:, 0], edges[:, -1], ops)

@@ -1,6 +1,7 @@
 """Noticing values in other units than an embedding needs, such as raw incomes."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import keras
@@ -12,8 +13,10 @@ from keras_numembed.exceptions import ColumnWarning, warn
 from keras_numembed.layers.base.interception import watchable
 from keras_numembed.layers.base.layer import FeatureLayer, Shape, Tensor
 
-# No normalised feature has such a share of its values beyond such a size.
-_RAW_SIZES_AND_SHARES = ((10.0, 0.5), (1000.0, 0.01))
+# Pairs of a size and a share of values beyond it, which no normalised feature has. Values in the
+# tens cost a few percent of accuracy, and get a warning. Those in the thousands double the error.
+_RAW = ((10.0, 0.5), (1000.0, 0.01))
+_TOO_LARGE = ((100.0, 0.5), (1000.0, 0.01))
 _MIN_ROWS = 4
 _CHECKED_BATCHES = 16
 
@@ -28,10 +31,12 @@ class InputCheckingLayer(FeatureLayer):
     _needs_normalized_input = True
     _batches_to_check = _CHECKED_BATCHES
     """A compiled step checks all. On PyTorch, each check waits for the device."""
+    _may_take_raw_values = False
+    """Set where the user has chosen the normalisation by an argument, which may be None."""
 
     def build(self, input_shape: Shape) -> None:
         super().build(input_shape)
-        self._reporter = StepReporter(self._warn_once, self.num_features)
+        self._reporter = StepReporter(self._warn_once)
 
     @watchable
     def call(self, inputs: Tensor, training: bool | None = None) -> Tensor:
@@ -45,9 +50,14 @@ class InputCheckingLayer(FeatureLayer):
 
     def _check_rows(self, x: np.ndarray) -> None:
         """Looks at a sample of what reaches the layer, in place of any look while it trains."""
-        if self.trainable and (misfits := self._find_misfits(x, np)).any():
+        is_strict = self._needs_normalized_input and not self._may_take_raw_values
+        large = _find_raw_features(x, np, _TOO_LARGE)
+        if is_strict and large.any() and self._is_untrained:
+            raise ValueError(_describe_raw_features(self, _listed(large)))
+        if (misfits := self._find_misfits(x, np)).any():
             self._warn_once(misfits)
-        self._batches_to_check = 0
+        else:
+            warn_if_raw(self, x)
 
     def _find_misfits(self, x: Tensor, ops: Any) -> Tensor:
         """Tells of each feature whether it is in other units, in NumPy or in `keras.ops`."""
@@ -63,7 +73,7 @@ class InputCheckingLayer(FeatureLayer):
 
 
 def warn_if_raw(layer: FeatureLayer, x: np.ndarray) -> None:
-    """Looks at the rows of a layer's `adapt`."""
+    """Looks at rows that the layer will get."""
     if layer._needs_normalized_input and layer.trainable and (raw := _find_raw_features(x)).any():
         warn(_describe_raw_features(layer, _listed(raw)), ColumnWarning)
 
@@ -75,9 +85,11 @@ def is_mostly_outside(x: Tensor, least: Tensor, most: Tensor, ops: Any = np) -> 
     return ops.logical_and(_is_often_above(beyond, 0.0, 0.5, ops), most > least)
 
 
-def _find_raw_features(x: Tensor, ops: Any = np) -> Tensor:
+def _find_raw_features(
+    x: Tensor, ops: Any = np, limits: Sequence[tuple[float, float]] = _RAW
+) -> Tensor:
     sizes = ops.abs(ops.reshape(x, (-1, x.shape[-1])))
-    return ops.logical_or(*(_is_often_above(sizes, *pair, ops) for pair in _RAW_SIZES_AND_SHARES))
+    return ops.logical_or(*(_is_often_above(sizes, *pair, ops) for pair in limits))
 
 
 def _is_often_above(values: Tensor, limit: float, share: float, ops: Any) -> Tensor:

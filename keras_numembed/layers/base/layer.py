@@ -189,7 +189,7 @@ class FeatureLayer(BaseLayer):
     """False for a layer that only prepares or rescales values."""
     _needs_normalized_input = False
     _initial_sum: float | None = None
-    """Of its first trained weight, by which it can tell that it is untrained."""
+    """Of its first trainable weight, when it was built."""
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**{**kwargs, "autocast": False})
@@ -233,18 +233,21 @@ class FeatureLayer(BaseLayer):
         if not self.built:
             with outside_any_graph():
                 self.build(tuple(inputs.shape))
-        if self._initial_sum is not None and self._initial_sum == self._sum_of_first_weight():
+        if self._is_untrained:
             raise ValueError(
                 f"`{self.name}` has weights to learn, and inside `Dataset.map` they would stay as "
                 "they began: `fit` trains only the model's layers. Move it into the model, also "
                 "out of a `FeatureSpace` that is mapped. Or give it `trainable=False`."
             )
 
+    @property
+    def _is_untrained(self) -> bool:
+        """Whether it has weights to learn, which no fit and no file has changed."""
+        return self._initial_sum is not None and self._initial_sum == self._sum_of_first_weight()
+
     def _sum_of_first_weight(self) -> float | None:
-        """Only TensorFlow can run a layer in `Dataset.map`."""
-        if not self.trainable_weights or keras.backend.backend() != "tensorflow":
-            return None
-        return float(np.asarray(read_eagerly(self.trainable_weights[0]), np.float64).sum())
+        value = read_eagerly(self.trainable_weights[0]) if self.trainable_weights else None
+        return None if value is None else float(value.sum(dtype=np.float64))
 
     def _build_features(self, num_features: int) -> None:
         """Creates the weights."""

@@ -9,6 +9,8 @@ import numpy as np
 from keras_numembed.arguments import check_choice, check_selection
 from keras_numembed.data.numeric_columns import NumericColumn
 from keras_numembed.data.schema import Feature
+from keras_numembed.internals import sublayers
+from keras_numembed.layers.base.input_checks import InputCheckingLayer
 from keras_numembed.layers.base.layer import FeatureLayer
 from keras_numembed.layers.kinds import KINDS, options_of
 from keras_numembed.layers.numerical_embedding import NumericalEmbedding
@@ -61,6 +63,10 @@ def group_embeddings(
         if rises and isinstance(choice, FeatureLayer) and "non_negative" in part.get_config():
             part = type(part).from_config({**part.get_config(), "non_negative": True, "name": name})
         parts.append(PlainValue(name=name) if part is None and len(groups) > 1 else part)
+    for part in filter(None, parts):
+        for layer in sublayers(part):
+            if isinstance(layer, InputCheckingLayer):
+                layer._may_take_raw_values = True
     if len(parts) == 1:
         return parts[0]
     for part in parts:

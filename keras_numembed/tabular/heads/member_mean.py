@@ -8,9 +8,7 @@ from keras import ops
 
 from keras_numembed.layers.base.interception import watchable
 from keras_numembed.layers.base.layer import Shape, Tensor, register
-from keras_numembed.tabular.backbones.members import (
-    for_training,
-)
+from keras_numembed.tabular.backbones.members import for_training
 from keras_numembed.tabular.heads.output import Output, OutputLayer
 
 _TINY = 1e-7
@@ -28,7 +26,6 @@ class MemberMean(OutputLayer):
         label_smoothing: How far training smooths the labels. `train` sets that.
         are_separate: Whether no member may affect another, as in a pack. One that has diverged
             then gives the loss a harmless value: PyTorch's cross-entropy would raise.
-
 
     Shapes:
         (rows, members, outputs) to (rows, outputs).

@@ -6,7 +6,6 @@ import keras
 import numpy as np
 
 from keras_numembed.models.wiring import layers_of
-from keras_numembed.tabular.heads.readout import shares_below
 from keras_numembed.tabular.heads.weighted_average import WeightedAverage
 from keras_numembed.training import calibration
 from keras_numembed.training.pack.judge import Judge, Predictions
@@ -37,15 +36,13 @@ def choose(snapshots: Sequence[Predictions], members: int, judge: Judge, size: i
 def calibrate(model: keras.Model, judge: Judge) -> None:
     """Fits a pack's temperature and quantiles."""
     plan = judge.plan.with_layers_of(model)
-    for index, predicted in enumerate(judge.predict(model)):
-        output, rows = plan.outputs[index], judge.rows.for_output(index)
-        if output.task != "regression":
-            _, sharpness = calibration.fit_blend(output, predicted[:, None], rows)
+    if with_classes := [i for i, output in enumerate(plan.outputs) if output.task != "regression"]:
+        predicted = judge.predict(model)
+        for index in with_classes:
+            output, rows = plan.outputs[index], judge.rows.for_output(index)
+            _, sharpness = calibration.fit_blend(output, predicted[index][:, None], rows)
             output.members.log_sharpness.assign(sharpness)
-        elif output.has_quantiles:
-            output.readout.calibrate(
-                shares_below(predicted, output.readout.encode(rows.y), rows.weight)
-            )
+    calibration.calibrate_quantiles(model, plan, judge.rows)
 
 
 def set_share(model: keras.Model, share: float) -> None:

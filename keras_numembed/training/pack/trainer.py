@@ -107,6 +107,7 @@ class PackTrainer:
         """Trains an ensemble's members again on all rows, each for as many epochs as it had.
 
         The ensemble keeps its calibration. The trainer cannot validate any more afterwards.
+        The members need not end at Muon's average: their mean has as little noise.
         """
         plan, growth = self.rows.plan, self.split.growth
         wanted = [
@@ -114,15 +115,16 @@ class PackTrainer:
             for member, epochs in snapshots
         ]
         own_plan, found = plan.with_layers_of(ensemble), dict[int, slices.Weights]()
-        with calibration.kept(ensemble, own_plan, self.rows.training.rows):
-            batches = self._start_from_all_rows()
-            while missing := [pair for place, pair in enumerate(wanted) if place not in found]:
-                members = list({member.seed: member for member, _ in missing}.values())
-                found |= self._repeat(members[: self.size], wanted, batches)
-            finite = [found[i] for i in sorted(found) if slices.are_finite(found[i], self.single)]
-            if not finite:
-                raise FloatingPointError("The refit on all rows diverged. Lower `learning_rate`.")
-            slices.set_members(ensemble, [finite[i % len(finite)] for i in range(len(wanted))])
+        calibrated = calibration.Calibration(ensemble, own_plan, self.rows.training.rows)
+        batches = self._start_from_all_rows()
+        while missing := [pair for place, pair in enumerate(wanted) if place not in found]:
+            members = list({member.seed: member for member, _ in missing}.values())
+            found |= self._repeat(members[: self.size], wanted, batches)
+        finite = [found[i] for i in sorted(found) if slices.are_finite(found[i], self.single)]
+        if not finite:
+            raise FloatingPointError("The refit on all rows diverged. Lower `learning_rate`.")
+        slices.set_members(ensemble, [finite[i % len(finite)] for i in range(len(wanted))])
+        calibrated.restore()
 
     def _start_from_all_rows(self) -> Batches:
         assert self.split.whole is not None
