@@ -2,8 +2,7 @@
 
     python benchmarks/waits.py --data FOLDER [--output FILE]
 
-With an earlier release on `PYTHONPATH`, it gives that one's figures. Each is measured in a new
-process, after the imports.
+Each is measured in a new process, after the imports.
 """
 
 import argparse

@@ -24,4 +24,5 @@ def measure(quick: bool) -> Iterator[Result]:
                 functools.partial(kne.compute_bin_edges, x, y, strategy=strategy),
                 functools.partial(peer.compute_bins, torch.from_numpy(x), 48, **options),
             ]
-            yield f"{strategy} bins, {rows:,} x {features}", target, alternate(sides, rounds=3)
+            times = alternate(sides, rounds=3, turn=0 if quick else 200)
+            yield f"{strategy} bins, {rows:,} x {features}", target, times

@@ -225,12 +225,12 @@ def missing_value_problem(model: keras.Model, rows: Rows) -> str | None:
             columns += [c for c in list_columns(bad.any(axis=0), labels) if c not in columns]
     if not chosen or not all(map(tracing.is_adapted, tracing.adaptable_layers(model))):
         return None
-    outputs = keras.tree.flatten(model(tracing.to_tensors(rows.take(sorted(chosen)).x)))
-    if all(keras.ops.all(keras.ops.isfinite(output)) for output in outputs):
+    if tracing.stays_finite(model, rows.take(sorted(chosen)).x):
         return None
     return (
         f"Columns {columns} have missing or infinite values, for which the model gives NaN. "
-        "Fill them in, or embed them with a `NumericalEmbedding`, which learns a vector for them."
+        "Fill them in, or embed them with a `NumericalEmbedding`, which learns a vector for them. "
+        "In front of that, use `QuantileNormalization` and no `BatchNormalization`."
     )
 
 

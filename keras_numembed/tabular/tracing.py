@@ -13,7 +13,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_numembed.backends import as_one_graph, trace_only
+from keras_numembed.backends import as_one_graph, copy_to_numpy, trace_only
 from keras_numembed.binning.scaling import moments
 from keras_numembed.data.rows import Rows, feature_rows, map_arrays
 from keras_numembed.data.sampling import concatenate
@@ -86,6 +86,19 @@ def values_reaching(root: Layer, inputs: Any, layer: Layer, *, often: bool = Fal
     return calls_of(root, Rows(inputs), [layer], often)[0][0]
 
 
+def stays_finite(root: Layer, inputs: Any) -> bool:
+    """Tells whether no NaN reaches an output, or a `BatchNormalization`, which would spread it."""
+    seen: list[Tensor] = []
+
+    def record(layer: Layer, x: Tensor) -> Tensor:
+        seen.append(x)
+        return x
+
+    with watching_stock_layers(_batch_norms(root), record):
+        outputs = keras.tree.flatten(root(to_tensors(inputs)))
+    return all(ops.all(ops.isfinite(values)) for values in seen + outputs)
+
+
 def to_tensors(inputs: Any) -> Any:
     """Converts a structure of arrays."""
     return map_arrays(ops.convert_to_tensor, inputs)
@@ -142,7 +155,7 @@ def calls_of(
     width = sum(part[:1].size for part in keras.tree.flatten(rows.x))
     width = max(width, getattr(target, "num_features", 1))  # Embeddings in front of it widen a row.
     size = min(max(_VALUES_PER_BATCH // width, 256), 16_384)
-    with _standing_in(pending, record, holder):
+    with _standing_in(pending, record, holder), _batch_norms_as_in_training(root):
         parts = (Rows(rows.x).take(slice(at, at + size)).x for at in range(0, len(rows), size))
         batches = [
             [map_arrays(ops.convert_to_numpy, call) for call in run(to_tensors(x))] for x in parts
@@ -189,6 +202,25 @@ def _standing_in(
     stock = [layer for layer in layers if isinstance(layer, keras.layers.Normalization)]
     with watched_by(watch), watching_stock_layers(stock, watch):
         yield
+
+
+def _batch_norms_as_in_training(root: Layer) -> contextlib.AbstractContextManager[None]:
+    """Outside training, a new `BatchNormalization` changes nothing. In `fit` it will normalise."""
+
+    def normalize(layer: Layer, x: Tensor) -> Tensor:
+        x, axis = ops.cast(x, "float32"), layer.axis % len(x.shape)
+        mean, variance = ops.moments(x, [other for other in range(len(x.shape)) if other != axis])
+        x = ops.batch_normalization(x, mean, variance, axis, layer.beta, layer.gamma, layer.epsilon)
+        return ops.cast(x, layer.compute_dtype)
+
+    new = [one for one in _batch_norms(root) if not copy_to_numpy(one.moving_mean).any()]
+    return watching_stock_layers(new, normalize)
+
+
+def _batch_norms(root: Layer) -> list[Layer]:
+    """Returns those that normalise by the batch in training."""
+    layers = (one for one in sublayers(root) if isinstance(one, keras.layers.BatchNormalization))
+    return [one for one in layers if one.built and one.trainable]
 
 
 def zeros_for(layer: Layer, x: Tensor) -> Tensor:

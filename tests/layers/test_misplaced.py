@@ -134,6 +134,27 @@ def test_a_trained_layer_keeps_its_bins_when_the_values_drift(tmp_path):
     np.testing.assert_equal(loaded.layers[0].get_bin_edges(), model.layers[0].get_bin_edges())
 
 
+@pytest.mark.every_backend
+@pytest.mark.parametrize("options", [{}, {"center": False, "scale": False}], ids=str)
+def test_adapt_sees_a_new_batch_normalisation_as_fit_will(options):
+    layer = kne.NumericalEmbedding("Q-L", num_bins=4, residual=True)
+    model = network(norm := keras.layers.BatchNormalization(**options), layer)
+    assert not warned(lambda: kne.adapt(model, RAW, Y))
+    scores = (RAW - RAW.mean(axis=0)) / np.sqrt(RAW.var(axis=0) + norm.epsilon)
+    ends = [edges[[0, -1]] for edges in layer.get_bin_edges()]
+    np.testing.assert_allclose(ends, np.c_[scores.min(axis=0), scores.max(axis=0)], atol=1e-3)
+    assert not values(norm.moving_mean).any()
+
+
+def test_a_gap_that_a_batch_normalisation_would_spread_over_its_column_is_refused():
+    x = np.where(np.arange(256)[:, None] % 7, X, [0, np.nan, 0])
+    with pytest.raises(ValueError, match=r"Columns \[1\] .* no `BatchNormalization`"):
+        train(network(keras.layers.BatchNormalization(), kne.NumericalEmbedding("LR")), x, Y)
+    model = network(kne.NumericalEmbedding("LR"), keras.layers.BatchNormalization())
+    train(model, x, Y)
+    assert np.isfinite(model.predict(x, verbose=0)).all()
+
+
 def test_bins_need_no_normalisation():
     assert not warned(lambda: kne.adapt(network(kne.NumericalEmbedding("Q-LR")), RAW, Y))
 
